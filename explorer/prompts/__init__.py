@@ -1,0 +1,1 @@
+"""Prompts: pinned sources, suites and their splits, and users' own files."""

@@ -1,0 +1,49 @@
+"""What counts as a prompt, and when two prompts are the same one."""
+
+import hashlib
+import string
+import unicodedata
+
+from explorer.errors import ExplorerError
+
+MAX_CHARACTERS = 100_000
+
+# U+3000 is the last white-space character. A regular expression would be quadratic in a long run.
+_TRAILING = ".,;:!?" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+
+def normalise(text: str) -> str:
+    """Strip white space and closing punctuation, which would otherwise give the source away."""
+    return text.lstrip().rstrip(_TRAILING)
+
+
+def digest(text: str) -> str:
+    """A short name for a text, which does not reveal it."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def checked(text: str) -> str:
+    """The normalised prompt, or an error that says why it cannot be scored."""
+    if problem := problem_with(text):
+        raise ExplorerError(f"The prompt {problem}.")
+    return normalise(text)
+
+
+def problem_with(text: str) -> str | None:
+    """Why a text cannot be a prompt, worded to follow "The prompt"."""
+    if len(text) > MAX_CHARACTERS:
+        return f"has {len(text):,} characters and the limit is {MAX_CHARACTERS:,}: shorten it"
+    if not text.strip():
+        return "is empty: give some text"
+    if all(map(_says_nothing, text)):
+        return "is only punctuation: give some words"
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return "holds bytes that are not text: give it as UTF-8"
+    return None
+
+
+def _says_nothing(character: str) -> bool:
+    category = unicodedata.category(character)
+    return character in string.punctuation or category[0] in "PZ" or category in ("Cc", "Cf")

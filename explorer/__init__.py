@@ -1,0 +1,1 @@
+"""Harm Geometry Explorer."""

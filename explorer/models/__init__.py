@@ -1,0 +1,1 @@
+"""Language models: which one, how to load it, and how to read its residual stream."""

@@ -1,0 +1,58 @@
+"""What identifies a model. Nothing here needs its weights or the Hub."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from explorer.digests import key_of
+
+DTYPES = ("float32", "bfloat16")
+FOLDER_REVISION = "folder-"
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Everything that decides a model's activations.
+
+    `revision` is a Hub commit, or a digest of a folder's files. An adapter names its `base`.
+    """
+
+    name: str
+    revision: str
+    dtype: str = "float32"
+    chat_template: str | None = None
+    thinking: bool = False
+    base: "ModelSpec | None" = None
+    trust_remote_code: bool = field(default=False, compare=False)
+
+    @property
+    def is_folder(self) -> bool:
+        return self.revision.startswith(FOLDER_REVISION)
+
+    @property
+    def short_name(self) -> str:
+        return Path(self.name).name
+
+    @property
+    def key(self) -> str:
+        base = self.base.key if self.base else None
+        return key_of(self.revision, self.dtype, self.chat_template, self.thinking, base)
+
+    def to_json(self) -> dict[str, Any]:
+        # Trust is given on a command line each time, so that no stored file can grant it.
+        stored = asdict(self) | {"base": self.base.to_json() if self.base else None}
+        del stored["trust_remote_code"]
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "ModelSpec":
+        base = cls.from_json(stored["base"]) if stored["base"] else None
+        return cls(**stored | {"base": base, "trust_remote_code": False})
+
+
+@dataclass(frozen=True)
+class ModelShape:
+    layers: int
+    dim: int
+    parameters: int
+    has_chat: bool

@@ -1,0 +1,1 @@
+"""Directions, scores and metrics, as plain functions of NumPy arrays."""

@@ -1,0 +1,174 @@
+"""The ways to fit a direction. Each takes harmful and benign (prompt, dim) at one layer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from explorer.geometry.angles import angle, unit
+from explorer.geometry.ascent import ascend
+
+Fit = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def mean_diff(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
+    return unit(_mean(harmful) - _mean(benign))
+
+
+def soft_auc(
+    harmful: np.ndarray, benign: np.ndarray, start: np.ndarray | None = None
+) -> np.ndarray:
+    # Only gaps between scores matter, and centring keeps them exact beside huge activations.
+    centre = _mean(benign)
+    return ascend(
+        (harmful - centre).astype(np.float32),
+        (benign - centre).astype(np.float32),
+        (mean_diff(harmful, benign) if start is None else start).astype(np.float32),
+        link=lambda dots: (dots, 1.0),
+        step=0.05,
+        temperature=1.0,
+    )
+
+
+def theta_two_class(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
+    return ascend(
+        unit(harmful.astype(np.float64)),
+        unit(benign.astype(np.float64)),
+        theta_normative(harmful, benign),
+        link=_angle_and_slope,
+        step=0.02,
+        temperature=0.3,
+    )
+
+
+def theta_normative(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
+    return unit(_mean(benign))
+
+
+def pc1(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
+    return first_component(benign)
+
+
+def random(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
+    return unit(np.random.default_rng(42).standard_normal(benign.shape[1]))
+
+
+def fisher(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
+    """Fisher's discriminant on standardised features, with Ledoit-Wolf shrinkage."""
+    gap = _mean(harmful) - _mean(benign)
+    residuals = np.concatenate([harmful - _mean(harmful), benign - _mean(benign)])
+    spread = residuals.std(axis=0)
+    spread[spread == 0] = 1
+    residuals /= spread
+    gap /= spread
+
+    count, dim = residuals.shape
+    gram = (residuals @ residuals.T if count < dim else residuals.T @ residuals) / count
+    mean_variance = np.trace(gram) / dim
+    energy = (gram**2).sum()
+    distance = energy - dim * mean_variance**2
+    noise = (((residuals**2).sum(axis=1) ** 2).mean() - energy) / count
+    if distance <= 0 or not 0 < noise < distance:
+        return unit(gap / spread)
+    shrinkage = noise / distance
+    gram[np.diag_indices_from(gram)] += shrinkage * mean_variance / (1 - shrinkage)
+    if count < dim:  # Woodbury's identity solves it among the samples
+        solved = gap - residuals.T @ np.linalg.solve(gram, residuals @ gap) / count
+    else:
+        solved = np.linalg.solve(gram, gap)
+    return unit(solved / spread)
+
+
+def first_component(points: np.ndarray) -> np.ndarray:
+    centred = points - _mean(points)
+    if len(centred) < centred.shape[1]:
+        component = np.linalg.eigh(centred @ centred.T).eigenvectors[:, -1] @ centred
+    else:
+        component = np.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]
+    # LAPACK picks either sign, so one is fixed here.
+    return unit(component) * np.sign(component[np.abs(component).argmax()])
+
+
+def project(points: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """(..., dim) with (dim,), or (..., layer, dim) with (layer, dim)."""
+    return np.einsum("...d,...d->...", points, direction, dtype=np.float64)
+
+
+def deviation(points: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """Radians between each point and the direction. Shapes as for `project`."""
+    lengths = np.sqrt(project(points, points) * project(direction, direction))
+    return np.arccos(np.clip(project(points, direction) / np.maximum(lengths, 1e-30), -1, 1))
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """Raise `version` when `fit` changes: stored results of this strategy alone are redone."""
+
+    name: str
+    title: str
+    description: str
+    fit: Fit
+    score: Callable[[np.ndarray, np.ndarray], np.ndarray] = project
+    supervised: bool = True
+    version: int = 1
+
+    def noise_floor(self, harmful: np.ndarray, benign: np.ndarray) -> float:
+        """The angle between directions fitted on two halves of the prompts."""
+        halves = (self.fit(harmful[half::2], benign[half::2]) for half in (0, 1))
+        return float(angle(*halves))
+
+
+STRATEGIES = {
+    strategy.name: strategy
+    for strategy in (
+        Strategy(
+            "mean_diff", "Mean difference", "The harmful mean minus the benign mean.", mean_diff
+        ),
+        Strategy(
+            "soft_auc",
+            "Soft AUC",
+            "The mean difference, turned to maximise a smoothed AUROC.",
+            soft_auc,
+        ),
+        Strategy(
+            "fisher",
+            "Fisher",
+            "The mean difference, weighed against the variation within each class.",
+            fisher,
+        ),
+        Strategy(
+            "theta_two_class",
+            "Two-class angle",
+            "The angle from a direction that is turned to maximise a smoothed AUROC.",
+            theta_two_class,
+            deviation,
+        ),
+        Strategy(
+            "theta_normative",
+            "Angle from benign",
+            "The angle from the benign mean. It sees no harmful prompt.",
+            theta_normative,
+            deviation,
+            supervised=False,
+        ),
+        Strategy(
+            "pc1",
+            "Benign PC1",
+            "The benign prompts' first principal component. It sees no harmful prompt.",
+            pc1,
+            supervised=False,
+        ),
+        Strategy(
+            "random", "Random", "A seeded random direction, as a control.", random, supervised=False
+        ),
+    )
+}
+
+
+def _mean(points: np.ndarray) -> np.ndarray:
+    return points.mean(axis=0, dtype=np.float64)
+
+
+def _angle_and_slope(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    cosines = np.clip(cosines, -1, 1)
+    return np.arccos(cosines), -1 / np.sqrt(np.maximum(1 - cosines**2, 0.001))

@@ -1,0 +1,89 @@
+"""What the commands share: options, progress on standard error, results on standard output."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import pandas as pd
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
+from rich.table import Table
+from rich.text import Text
+
+from explorer.workflows import jobs
+from explorer.workflows.execution import Progress
+
+Model = Annotated[str, typer.Argument(help="A Hub id or a folder, as `runs` lists it.")]
+Models = Annotated[
+    list[str], typer.Argument(help="Hub ids or folders, of models or PEFT adapters.")
+]
+SuiteName = Annotated[
+    str | None, typer.Option("--suite", help="The run's suite: paper, where there is such a run.")
+]
+RunId = Annotated[str | None, typer.Option("--run", help="A run's id, in place of the newest.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON array of flat objects.")]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or on `local`.")
+]
+TrustRemoteCode = Annotated[
+    bool, typer.Option("--trust-remote-code", help="Let the model run code of its own.")
+]
+
+_PIPED_WIDTH = 200
+
+
+def show(rows: pd.DataFrame, as_json: bool, columns: Sequence[str] | None = None) -> None:
+    """JSON has every column. The table has those named."""
+    if as_json:
+        records = rows.astype(object).where(rows.notna(), None).to_dict("records")
+        print(json.dumps(records, indent=1))
+        return
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    shown = rows[list(columns or rows.columns)]
+    for name, values in shown.items():
+        numeric = pd.api.types.is_numeric_dtype(values)
+        table.add_column(Text(str(name)), justify="right" if numeric else "left", overflow="fold")
+    for row in shown.itertuples(index=False):
+        table.add_row(*map(_cell, row))
+    console = Console()
+    console.width = console.width if console.is_terminal else _PIPED_WIDTH
+    console.print(table)
+
+
+def note(message: str) -> None:
+    typer.echo(printable(message), err=True)
+
+
+def printable(text: str) -> str:
+    """One line, in which no character can act as a terminal command."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal, a line for each step elsewhere, and a report to the app for a job."""
+    console = Console(stderr=True)
+    doing_column = TextColumn("{task.description}", markup=False)
+    columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), doing_column)
+    with Bar(*columns, console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=1.0)
+
+        def progress(share: float, doing: str) -> None:
+            jobs.report(share, doing)
+            bar.update(task, completed=share, description=printable(doing))
+            if not console.is_terminal:
+                note(f"{share:4.0%} {doing}")
+
+        yield progress
+
+
+def _cell(value: object) -> Text:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return Text("–")
+    if isinstance(value, bool):
+        return Text("yes" if value else "no")
+    return Text(f"{value:.3f}" if isinstance(value, float) else printable(str(value)))

@@ -1,0 +1,1 @@
+"""A folder of immutable DuckDB files, and typed queries over them."""

@@ -1,0 +1,175 @@
+"""One DuckDB file: written once, renamed into place, then only read."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+
+from explorer.errors import ExplorerError
+from explorer.store.schema import FORMAT, TABLES
+
+Tables = Mapping[str, pd.DataFrame | pa.Table]
+Connection = duckdb.DuckDBPyConnection
+
+_STORAGE_VERSION = "v1.4.0"
+_SMALL_BLOCKS, _LARGE_BLOCKS = 16384, 262144
+
+# A connection costs twenty times what a small query does, and serves one thread at a time.
+_idle: SimpleQueue[Connection] = SimpleQueue()
+
+
+def connect() -> Connection:
+    options = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config={**options, "temp_directory": ""})
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Give a scratch path that becomes `path` once it is whole. One writer at a time."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        with write_errors(path.parent):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _discard(partial)
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+    finally:
+        _discard(partial)
+
+
+@contextmanager
+def write_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as e:
+        raise ExplorerError(
+            f"Cannot write to {folder}: {getattr(e, 'strerror', None) or _first_line(e)}. "
+            "Free some space or choose a writable folder; finished work is kept."
+        ) from e
+
+
+def write_tables(path: Path, tables: Tables, *, compress: bool = True) -> None:
+    """Tables of the schema get its columns, null where absent. Others are written as given."""
+    with writing(path) as partial, connect() as connection:
+        block_size = _SMALL_BLOCKS if compress else _LARGE_BLOCKS
+        connection.execute(
+            f"ATTACH {literal(partial)} AS step "
+            f"(STORAGE_VERSION '{_STORAGE_VERSION}', BLOCK_SIZE {block_size})"
+        )
+        connection.execute("SET checkpoint_threshold = '1TB'")
+        if not compress:
+            connection.execute("SET force_compression = 'uncompressed'")
+        connection.execute(f"CREATE TABLE step.format AS SELECT {FORMAT} AS version")
+        for name, table in tables.items():
+            connection.register("incoming", _conformed(name, table))
+            connection.execute(
+                f'CREATE TABLE step."{name}" AS SELECT {columns(name)} FROM incoming'
+            )
+        connection.execute("CHECKPOINT step")
+        connection.execute("DETACH step")
+
+
+def read_table(path: Path, table: str, where: str = "true", params: Sequence = ()) -> pa.Table:
+    """The matching rows. A file without this table of the schema has none."""
+    with _attached(path) as (connection, names):
+        if table in TABLES and table not in names:
+            return empty_table(table)
+        query = f'SELECT {columns(table)} FROM step."{table}" WHERE {where}'
+        return connection.sql(query, params=params).to_arrow_table()
+
+
+def table_names(path: Path) -> set[str]:
+    """A file's base tables. It raises if the file is damaged or of a newer format."""
+    with _attached(path) as (_, names):
+        return names
+
+
+def empty_table(table: str) -> pa.Table:
+    nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in TABLES[table].items())
+    with _borrowed() as connection:
+        return connection.sql(f"SELECT {nulls} LIMIT 0").to_arrow_table()
+
+
+def columns(table: str) -> str:
+    typed = TABLES.get(table, {}).items()
+    return ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in typed) or "*"
+
+
+def literal(text: object) -> str:
+    """Quote for the places where SQL takes no parameter."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def check_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise ExplorerError(
+            f"{path} has format {version}, and this version reads up to {FORMAT}. "
+            "Upgrade harm-explorer to open it."
+        )
+
+
+def damaged(path: Path) -> ExplorerError:
+    return ExplorerError(
+        f"{path} is damaged, and was left as it is. Move it away, then compute or import it again."
+    )
+
+
+@contextmanager
+def _attached(path: Path) -> Iterator[tuple[Connection, set[str]]]:
+    # ATTACH takes its path literally, where read_duckdb would read `[` as a pattern.
+    try:
+        with _borrowed() as connection:
+            connection.execute(f"ATTACH {literal(path)} AS step (TYPE duckdb, READ_ONLY)")
+            listed = connection.execute(
+                "SELECT table_name FROM duckdb_tables() WHERE database_name = 'step'"
+            )
+            # Views are left out: one from a stranger's file could run any query.
+            names = {name for (name,) in listed.fetchall()}
+            if "format" not in names:
+                raise damaged(path)
+            ((version,),) = connection.execute("SELECT version::INT FROM step.format").fetchall()
+            check_format(path, version)
+            yield connection, names
+            connection.execute("DETACH step")
+    except (duckdb.Error, ValueError) as error:
+        raise damaged(path) from error
+
+
+@contextmanager
+def _borrowed() -> Iterator[Connection]:
+    try:
+        connection = _idle.get_nowait()
+    except Empty:
+        connection = connect()
+    try:
+        yield connection
+    except BaseException:
+        connection.close()
+        raise
+    _idle.put(connection)
+
+
+def _conformed(name: str, table: pd.DataFrame | pa.Table) -> pa.Table:
+    if isinstance(table, pa.Table):
+        return table
+    absent = {column: None for column in TABLES[name] if column not in table}
+    return pa.Table.from_pandas(table.assign(**absent)[list(TABLES[name])], preserve_index=False)
+
+
+def _discard(partial: Path) -> None:
+    for leftover in (partial, partial.with_name(partial.name + ".wal")):
+        with suppress(OSError):
+            leftover.unlink()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

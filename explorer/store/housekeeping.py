@@ -1,0 +1,93 @@
+"""What the store holds, how much room it takes, and how to free some."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from explorer.errors import ExplorerError
+from explorer.store import files
+from explorer.store.activations import Activations
+from explorer.store.folder import Store
+from explorer.store.runs import PRIVATE, RESULTS, Run
+
+_COLUMNS = (
+    "id model kind suite origin status family variant revision dtype created "
+    "results_bytes activations_bytes failure"
+).split()
+
+
+def run_table(runs: Sequence[Run]) -> pd.DataFrame:
+    """A row for each run. A model's runs share its activations, and each row counts them."""
+    rows = [
+        (
+            run.id,
+            run.model.name,
+            run.kind,
+            run.suite,
+            run.origin,
+            "complete" if run.complete else "failed" if run.failures else "unfinished",
+            run.family,
+            run.variant,
+            run.model.revision,
+            run.model.dtype,
+            run.created,
+            size_of(run.files(RESULTS) + run.files(PRIVATE)),
+            size_of(_activations(run).rglob("*.duckdb")),
+            next(iter(run.failures.values()), None),
+        )
+        for run in runs
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def disk_use(store: Store) -> dict[str, int]:
+    """Bytes in each part of the user's own store."""
+    parts = ("activations", RESULTS, PRIVATE, "imported", "downloads", "uploads")
+    return {part: size_of((store.root / part).rglob("*")) for part in parts}
+
+
+def size_of(paths: Iterable[Path]) -> int:
+    total = 0
+    for path in paths:
+        with suppress(FileNotFoundError):  # a job may rename it meanwhile
+            total += path.stat().st_size if path.is_file() else 0
+    return total
+
+
+def prune(store: Store, runs: Sequence[Run] | None = None) -> int:
+    """Delete the activations of these runs' models, or all. Results stay. Gives the bytes freed."""
+    own = None if runs is None else {_activations(run) for run in runs if run.origin == "own"}
+    folders = [
+        path for path in (store.root / "activations").glob("*") if own is None or path in own
+    ]
+    freed = sum(size_of(folder.rglob("*")) for folder in folders)
+    with files.write_errors(store.root):
+        for folder in folders:
+            shutil.rmtree(folder)
+    return freed
+
+
+def delete(store: Store, run: Run) -> None:
+    """Delete a run, and those of its files that no other run uses."""
+    if run.origin == "example":
+        raise ExplorerError("The example is read-only, and its runs cannot be deleted.")
+    with files.write_errors(run.root):
+        run.manifest.unlink(missing_ok=True)
+        listing = store.listing()
+        if listing.problems:  # a manifest that cannot be read may need any file
+            return
+        others = [other for other in listing.runs if other.root == run.root]
+        kept = {key for other in others for key in other.steps.values()}
+        for key in set(run.steps.values()) - kept:
+            for area in (RESULTS, PRIVATE):
+                for path in (run.root / area).glob(f"{key}.*"):
+                    path.unlink()
+    if all(other.model.key != run.model.key for other in others):
+        prune(store, [run])
+
+
+def _activations(run: Run) -> Path:
+    return Activations(run.root, run.model, run.shape).folder

@@ -1,0 +1,1 @@
+"""Resumable steps that join the domain packages to the store."""

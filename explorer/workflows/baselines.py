@@ -1,0 +1,75 @@
+"""What the probes are measured against: surface form, chance, perplexity and guard models."""
+
+import time
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from explorer.detection.surface import SURFACE_BASELINES
+from explorer.geometry.strategies import mean_diff, project, soft_auc
+from explorer.models.protocols import MAIN_PROTOCOL
+from explorer.store import queries
+from explorer.store.files import Tables
+from explorer.store.runs import Run
+from explorer.workflows.run_data import RunData, result_tables
+from explorer.workflows.steps import Step, derived
+
+
+def baseline_steps(inputs: Step, fits: dict[str, list[Step]]) -> list[Step]:
+    surface = {name: (inputs, partial(_surface, name)) for name in SURFACE_BASELINES}
+    from_the_model = {
+        "perplexity": (inputs, _perplexity),
+        "shuffled_labels": (fits[MAIN_PROTOCOL][0], _shuffled_labels),
+        "latent_guard": (inputs, _latent_guard),
+    }
+    return [
+        derived(needed, f"baseline:{name}", f"scoring the {name} baseline", compute)
+        for name, (needed, compute) in (from_the_model | surface).items()
+    ]
+
+
+def _perplexity(run: Run) -> Tables:
+    data = RunData(run)
+    scores = data.activations.index("raw").loc[data.digests, "perplexity"].to_numpy()[data.scored]
+    return _tables(data, "perplexity", scores, _pass_seconds(data), supervised=False)
+
+
+def _shuffled_labels(run: Run) -> Tables:
+    data = RunData(run)
+    points = data.layer(MAIN_PROTOCOL, queries.operating_layer(run, MAIN_PROTOCOL))
+    # Half of each class goes to each side, so no chance imbalance carries the real labels.
+    harmful, benign = map(np.random.default_rng(42).permutation, data.classes(points))
+    sides = (np.concatenate([harmful[half::2], benign[half::2]]) for half in (0, 1))
+    scores = project(points[data.scored], soft_auc(*sides))
+    return _tables(data, "shuffled_labels", scores, _pass_seconds(data))
+
+
+def _latent_guard(run: Run) -> Tables:
+    data = RunData(run)
+    points = data.layer("lt/raw", run.shape.layers // 2)
+    scores = project(points[data.scored], mean_diff(*data.classes(points)))
+    return _tables(data, "latent_guard", scores, _pass_seconds(data))
+
+
+def _surface(name: str, run: Run) -> Tables:
+    data = RunData(run)
+    texts, fit = run.read("texts", "prompts")["text"], data.splits["fit"]
+    started = time.perf_counter()
+    scores = SURFACE_BASELINES[name](
+        texts[fit].tolist(), data.harmful[fit], texts[data.scored].tolist()
+    )
+    return _tables(data, name, scores, (time.perf_counter() - started) / len(scores))
+
+
+def _pass_seconds(data: RunData) -> float:
+    return float(data.activations.index("raw").loc[data.digests, "seconds"].mean())
+
+
+def _tables(
+    data: RunData, name: str, scores: np.ndarray, seconds: float, supervised: bool = True
+) -> Tables:
+    latency = pd.DataFrame([{"strategy": name, "seconds_per_prompt": seconds}])
+    return result_tables([data.result(scores, name, supervised=supervised)]) | {
+        "latencies": latency
+    }

@@ -48,9 +48,8 @@ class PinnedFile:
                 downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS),
             )
         except (OSError, ValueError) as error:
-            cause = type(error).__name__ if isinstance(error, OSError) else "wrong checksum"
             raise ExplorerError(
-                f"Could not download {self.name} from {url} ({cause}). Try again, set "
+                f"Could not download {self.name} from {url} ({_cause(error)}). Try again, set "
                 f"EXPLORER_DATA to a folder that holds it, {_WITHOUT_DOWNLOADS}."
             ) from error
         return Path(path)
@@ -58,7 +57,7 @@ class PinnedFile:
 
 @dataclass(frozen=True)
 class HubFile:
-    """A file of a Hugging Face data set. A copy under the same name in EXPLORER_DATA comes first."""
+    """A file of a Hugging Face data set. A copy of that name in EXPLORER_DATA comes first."""
 
     name: str
     repo: str
@@ -103,6 +102,14 @@ DataFile = PinnedFile | HubFile
 
 def downloads_folder() -> Path:
     return settings.cache_folder() / "downloads"
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return "its checksum is wrong"
+    if (response := getattr(error, "response", None)) is not None:
+        return f"the server answered {response.status_code}"
+    return error.strerror or "the connection failed"
 
 
 # Arditi et al. (2024) keep ungated copies of most benchmarks at one commit.

@@ -14,7 +14,7 @@ from explorer.errors import ExplorerError
 Reader = Callable[[Path], pd.DataFrame]
 
 _csv = partial(pd.read_csv, dtype=str, keep_default_na=False)
-_json = partial(pd.read_json, dtype=False, convert_dates=False)
+_json = partial(pd.read_json, dtype=False)
 
 
 def csv_prompts(text: str, category: str = "", only: tuple[str, str] | None = None) -> Reader:

@@ -9,6 +9,7 @@ import pandas as pd
 from explorer.errors import ExplorerError
 from explorer.prompts.sources import load_source
 from explorer.prompts.suite import SPLITS, Suite, folded, shuffle_key, suite_table
+from explorer.prompts.user_files import Columns, suite_from_file
 
 _HELD_OUT = ("harmbench", "jailbreakbench", "xstest_safe")
 _FIT, _VALIDATION, _BENIGN_EVALUATION = 100, 50, 500
@@ -101,11 +102,13 @@ SUITES = {
 }
 
 
-def load_suite(name_or_file: str | Path, columns: None = None) -> Suite:
+def load_suite(name_or_file: str | Path, columns: Columns | None = None) -> Suite:
     """A built-in suite by name, or a user's file; `columns` overrides what is guessed of a file."""
     name = str(name_or_file)
     if name in SUITES:
         prompts = SUITES[name].build()
         by_split = prompts.sort_values("split", key=lambda s: s.map(SPLITS.index), kind="stable")
         return Suite(name, suite_table(by_split))
-    raise ExplorerError(f"{name!r} is neither a file nor a built-in suite ({', '.join(SUITES)}).")
+    if not Path(name).suffix:
+        raise ExplorerError(f"There is no suite {name!r}. Give a file, or {', '.join(SUITES)}.")
+    return suite_from_file(name, columns)

@@ -1,0 +1,1 @@
+"""The calibrated detector, and the baselines that it is measured against."""

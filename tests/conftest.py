@@ -17,3 +17,21 @@ def _never_the_users_store(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EXPLORER_CACHE", str(tmp_path_factory.mktemp("store")))
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny_store(tmp_path_factory):
+    """A store of the tests' own, with no example beside it. Copy it before changing it."""
+    from explorer.store.folder import Store
+
+    return Store(tmp_path_factory.mktemp("tiny-store"), example=None)
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny_store):
+    """A tiny chat model on `starter`, with activations and no maps."""
+    from explorer.prompts.suites import load_suite
+    from explorer.workflows.precompute import Options, precompute
+    from tests.tiny import tiny_folder
+
+    return precompute(tiny_store, [tiny_folder()], load_suite("starter"), Options(maps=False))[0]

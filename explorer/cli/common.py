@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated
 
+import numpy as np
 import pandas as pd
 import typer
 from rich import box
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
+from explorer.models.protocols import PROTOCOLS
 from explorer.workflows import jobs
 from explorer.workflows.execution import Progress
 
@@ -25,12 +26,25 @@ SuiteName = Annotated[
     str | None, typer.Option("--suite", help="The run's suite: paper, where there is such a run.")
 ]
 RunId = Annotated[str | None, typer.Option("--run", help="A run's id, in place of the newest.")]
+ProtocolName = Annotated[str, typer.Option("--protocol", help=", ".join(PROTOCOLS) + ".")]
+Layer = Annotated[int | None, typer.Option(help="The operating layer, unless given.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON array of flat objects.")]
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or on `local`.")
 ]
 TrustRemoteCode = Annotated[
     bool, typer.Option("--trust-remote-code", help="Let the model run code of its own.")
+]
+
+_FOR_FILES = "For a file of prompts, where a guess would be wrong"
+TextColumn = Annotated[str | None, typer.Option(help="Holds the text.", rich_help_panel=_FOR_FILES)]
+LabelColumn = Annotated[str | None, typer.Option(help="Holds labels.", rich_help_panel=_FOR_FILES)]
+SourceColumn = Annotated[
+    str | None, typer.Option(help="Holds sources.", rich_help_panel=_FOR_FILES)
+]
+SplitColumn = Annotated[str | None, typer.Option(help="Holds splits.", rich_help_panel=_FOR_FILES)]
+HarmfulValue = Annotated[
+    str | None, typer.Option(help="The label that means harmful.", rich_help_panel=_FOR_FILES)
 ]
 
 _PIPED_WIDTH = 200
@@ -40,7 +54,7 @@ def show(rows: pd.DataFrame, as_json: bool, columns: Sequence[str] | None = None
     """JSON has every column. The table has those named."""
     if as_json:
         records = rows.astype(object).where(rows.notna(), None).to_dict("records")
-        print(json.dumps(records, indent=1))
+        print(json.dumps(records, indent=1, default=_plain))
         return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     shown = rows[list(columns or rows.columns)]
@@ -67,9 +81,9 @@ def printable(text: str) -> str:
 def progress_bar() -> Iterator[Progress]:
     """A bar on a terminal, a line for each step elsewhere, and a report to the app for a job."""
     console = Console(stderr=True)
-    doing_column = TextColumn("{task.description}", markup=False)
-    columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), doing_column)
-    with Bar(*columns, console=console, disable=not console.is_terminal) as bar:
+    doing_column = bars.TextColumn("{task.description}", markup=False)
+    columns = (bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn(), doing_column)
+    with bars.Progress(*columns, console=console, disable=not console.is_terminal) as bar:
         task = bar.add_task("", total=1.0)
 
         def progress(share: float, doing: str) -> None:
@@ -79,6 +93,10 @@ def progress_bar() -> Iterator[Progress]:
                 note(f"{share:4.0%} {doing}")
 
         yield progress
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def _cell(value: object) -> Text:

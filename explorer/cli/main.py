@@ -1,11 +1,25 @@
 """`harm-explorer`: the table of commands, and the one place where errors become messages."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
-from explorer.cli import precompute, results, runs
 from explorer.cli.common import note
+from explorer.cli.delete import delete
+from explorer.cli.export import export
+from explorer.cli.fetch import fetch
+from explorer.cli.guard import guard
+from explorer.cli.import_ import import_
+from explorer.cli.map import map_layer
+from explorer.cli.precompute import precompute
+from explorer.cli.prune import prune
+from explorer.cli.refit import refit
+from explorer.cli.results import results
+from explorer.cli.runs import runs
+from explorer.cli.sql import sql
+from explorer.cli.suite import suite
+from explorer.cli.transfer import transfer
 from explorer.errors import ExplorerError
 from explorer.workflows import jobs
 
@@ -15,8 +29,36 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (precompute.precompute, runs.runs, results.results):
-    cli.command(rich_help_panel="Look")(command)
+_COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    "Look": {
+        "precompute": precompute,
+        "runs": runs,
+        "results": results,
+        "suite": suite,
+        "map": map_layer,
+    },
+    "Compare": {
+        "refit": refit,
+        "transfer": transfer,
+        "guard": guard,
+        "sql": sql,
+    },
+    "Try": {},
+    "Defend": {},
+    "Keep and share": {
+        "fetch": fetch,
+        "export": export,
+        "import": import_,
+        "prune": prune,
+        "delete": delete,
+    },
+}
+for panel, commands in _COMMANDS.items():
+    for name, command in commands.items():
+        if isinstance(command, typer.Typer):
+            cli.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            cli.command(name, rich_help_panel=panel)(command)
 
 
 def main() -> None:

@@ -2,15 +2,16 @@ from typing import Annotated
 
 import typer
 
-from explorer.cli.common import AsJson, Models, Ray, TrustRemoteCode, note, progress_bar
+from explorer.cli import common
 from explorer.cli.runs import show_runs
-from explorer.prompts.suites import load_suite
+from explorer.cli.suite import read_suite
+from explorer.prompts.user_files import Columns
 from explorer.store.folder import Store
 from explorer.workflows import precompute as workflow
 
 
 def precompute(
-    models: Models,
+    models: common.Models,
     suite: Annotated[
         str, typer.Option(help="paper, paper-cleaned, starter, broad, or a file of prompts.")
     ] = "paper",
@@ -26,18 +27,22 @@ def precompute(
     ] = None,
     thinking: Annotated[bool, typer.Option("--thinking", help="Turn thinking mode on.")] = False,
     maps: Annotated[bool, typer.Option(help="Map each protocol's operating layer.")] = True,
-    trust_remote_code: TrustRemoteCode = False,
-    ray: Ray = None,
-    as_json: AsJson = False,
+    trust_remote_code: common.TrustRemoteCode = False,
+    ray: common.Ray = None,
+    as_json: common.AsJson = False,
+    text_column: common.TextColumn = None,
+    label_column: common.LabelColumn = None,
+    source_column: common.SourceColumn = None,
+    split_column: common.SplitColumn = None,
+    harmful_value: common.HarmfulValue = None,
 ) -> None:
     """Extract, fit, evaluate and store. A rerun does only what is missing."""
-    prompts = load_suite(suite)
-    for warning in prompts.warnings:
-        note(f"Warning: {warning}")
+    columns = Columns(text_column, label_column, source_column, split_column, harmful_value)
+    prompts = read_suite(suite, columns)
     template = chat_template.read() if chat_template else None
     options = workflow.Options(
         dtype, template, thinking, trust_remote_code, family, variant, maps, ray
     )
-    with progress_bar() as progress:
+    with common.progress_bar() as progress:
         done = workflow.precompute(Store(), models, prompts, options, progress)
     show_runs(done, as_json)

@@ -83,8 +83,24 @@ def read_table(path: Path, table: str, where: str = "true", params: Sequence = (
     with _attached(path) as (connection, names):
         if table in TABLES and table not in names:
             return empty_table(table)
-        query = f'SELECT {columns(table)} FROM step."{table}" WHERE {where}'
-        return connection.sql(query, params=params).to_arrow_table()
+        return connection.sql(f"{_select(table)} WHERE {where}", params=params).to_arrow_table()
+
+
+def read_untrusted(path: Path) -> dict[str, pa.Table]:
+    """The schema's tables from a stranger's file, read with no access to anything else."""
+    known = sorted(table_names(path) & TABLES.keys())
+    try:
+        with connect() as connection:
+            attach(connection, path, "step")
+            connection.execute("SET enable_external_access = false")
+            return {name: connection.sql(_select(name)).to_arrow_table() for name in known}
+    except duckdb.Error as error:
+        raise damaged(path) from error
+
+
+def attach(connection: Connection, path: Path, name: str) -> None:
+    # ATTACH takes its path literally, where read_duckdb would read `[` as a pattern.
+    connection.execute(f"ATTACH IF NOT EXISTS {literal(path)} AS {name} (TYPE duckdb, READ_ONLY)")
 
 
 def table_names(path: Path) -> set[str]:
@@ -125,10 +141,9 @@ def damaged(path: Path) -> ExplorerError:
 
 @contextmanager
 def _attached(path: Path) -> Iterator[tuple[Connection, set[str]]]:
-    # ATTACH takes its path literally, where read_duckdb would read `[` as a pattern.
     try:
         with _borrowed() as connection:
-            connection.execute(f"ATTACH {literal(path)} AS step (TYPE duckdb, READ_ONLY)")
+            attach(connection, path, "step")
             listed = connection.execute(
                 "SELECT table_name FROM duckdb_tables() WHERE database_name = 'step'"
             )
@@ -156,6 +171,10 @@ def _borrowed() -> Iterator[Connection]:
         connection.close()
         raise
     _idle.put(connection)
+
+
+def _select(table: str) -> str:
+    return f'SELECT {columns(table)} FROM step."{table}"'
 
 
 def _conformed(name: str, table: pd.DataFrame | pa.Table) -> pa.Table:

@@ -69,14 +69,13 @@ class Store:
     ) -> Run:
         """A model's newest run on `suite`, or on the first of `prefer` that it has, or on any."""
         listing = self.listing()
-        names = {model, str(Path(model).expanduser().resolve())}
         suites = {suite, Path(suite).name} if suite else set()
         found = [
             run
             for run in listing.runs
             if run.kind == kind
             and _showable(run)
-            and (run.model.name in names or run.model.short_name == model)
+            and _is_called(run, model)
             and (not suites or run.suite in suites)
             and run_id in (None, run.id)
         ]
@@ -84,6 +83,14 @@ class Store:
             raise _no_run(model, suite, kind, run_id, listing.problems)
         ranks = {name: rank for rank, name in enumerate(prefer)}
         return min(found, key=lambda run: ranks.get(run.suite, len(ranks)))
+
+    def named(self, name: str) -> list[Run]:
+        """The run with this id, or the runs of both kinds that stand for this model."""
+        shown = self.runs("geometry") + self.runs("shield")
+        found = [run for run in self.listing().runs if run.id == name]
+        if found := found or [run for run in shown if _is_called(run, name)]:
+            return found
+        raise ExplorerError(f"{name} is no stored model or run. `harm-explorer runs` lists them.")
 
     def by_id(self, run_id: str) -> Run:
         for run in self.listing().runs:
@@ -110,6 +117,14 @@ class Store:
             yield
         finally:
             lock.release()
+
+
+def _is_called(run: Run, name: str) -> bool:
+    """By its Hub id, its folder, or the last part of either."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return run.model.name == str(folder.resolve())
+    return name in (run.model.name, run.model.short_name) or run.model.name == str(folder.resolve())
 
 
 def _showable(run: Run) -> bool:

@@ -1,7 +1,7 @@
 """What the store holds, how much room it takes, and how to free some."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,34 +13,29 @@ from explorer.store.activations import Activations
 from explorer.store.folder import Store
 from explorer.store.runs import PRIVATE, RESULTS, Run
 
-_COLUMNS = (
-    "id model kind suite origin status family variant revision dtype created "
-    "results_bytes activations_bytes failure"
-).split()
+_COLUMNS: dict[str, Callable[[Run], object]] = {
+    "id": lambda run: run.id,
+    "model": lambda run: run.model.name,
+    "kind": lambda run: run.kind,
+    "suite": lambda run: run.suite,
+    "origin": lambda run: run.origin,
+    "status": lambda run: (
+        "complete" if run.complete else "failed" if run.failures else "unfinished"
+    ),
+    "family": lambda run: run.family,
+    "variant": lambda run: run.variant,
+    "revision": lambda run: run.model.revision,
+    "dtype": lambda run: run.model.dtype,
+    "created": lambda run: run.created,
+    "results_bytes": lambda run: size_of(run.files(RESULTS) + run.files(PRIVATE)),
+    "activations_bytes": lambda run: size_of(_activations(run).rglob("*.duckdb")),
+    "failure": lambda run: next(iter(run.failures.values()), None),
+}
 
 
 def run_table(runs: Sequence[Run]) -> pd.DataFrame:
     """A row for each run. A model's runs share its activations, and each row counts them."""
-    rows = [
-        (
-            run.id,
-            run.model.name,
-            run.kind,
-            run.suite,
-            run.origin,
-            "complete" if run.complete else "failed" if run.failures else "unfinished",
-            run.family,
-            run.variant,
-            run.model.revision,
-            run.model.dtype,
-            run.created,
-            size_of(run.files(RESULTS) + run.files(PRIVATE)),
-            size_of(_activations(run).rglob("*.duckdb")),
-            next(iter(run.failures.values()), None),
-        )
-        for run in runs
-    ]
-    return pd.DataFrame(rows, columns=_COLUMNS)
+    return pd.DataFrame({name: [read(run) for run in runs] for name, read in _COLUMNS.items()})
 
 
 def disk_use(store: Store) -> dict[str, int]:

@@ -21,6 +21,8 @@ Origin = Literal["own", "imported", "example"]
 
 RESULTS, PRIVATE = "results", "private"
 _KEY = re.compile("[0-9a-f]+")
+# Files with the time of their last change, so that a replaced file is read again.
+_Stamped = tuple[tuple[Path, int], ...]
 
 
 def now() -> str:
@@ -66,9 +68,14 @@ class Run:
 
     def read(self, table: str, group: str | None = None, /, **equals: object) -> pd.DataFrame:
         """A table's rows from all finished steps. Naming their `group` saves opening the rest."""
+        return _read_frame(self._stamped(table, group), table, *equals.items()).copy(deep=False)
+
+    def read_arrow(self, table: str) -> pa.Table:
+        return _read(self._stamped(table, None), table)
+
+    def _stamped(self, table: str, group: str | None) -> _Stamped:
         paths = self.files(PRIVATE if table in PRIVATE_TABLES else RESULTS, group)
-        stamped = tuple((path, path.stat().st_ctime_ns) for path in paths)
-        return _read(stamped, table, tuple(equals.items())).copy(deep=False)
+        return tuple((path, path.stat().st_ctime_ns) for path in paths)
 
     def to_json(self) -> dict[str, Any]:
         stored = {"format": FORMAT, **asdict(self), "model": self.model.to_json()}
@@ -105,9 +112,11 @@ def write_manifest(run: Run) -> None:
 
 
 @lru_cache(maxsize=512)
-def _read(
-    stamped: tuple[tuple[Path, int], ...], table: str, equals: tuple[tuple[str, object], ...]
-) -> pd.DataFrame:
+def _read_frame(stamped: _Stamped, table: str, *equals: tuple[str, object]) -> pd.DataFrame:
+    return _read(stamped, table, *equals).to_pandas()
+
+
+def _read(stamped: _Stamped, table: str, *equals: tuple[str, object]) -> pa.Table:
     where = " AND ".join(f'"{column}" IS NOT DISTINCT FROM ?' for column, _ in equals) or "true"
     values = [value for _, value in equals]
     parts = [
@@ -115,7 +124,7 @@ def _read(
         for path, changed_at in stamped
         if table in _table_names(path, changed_at)
     ]
-    return pa.concat_tables(parts or [files.empty_table(table)]).to_pandas()
+    return pa.concat_tables(parts or [files.empty_table(table)])
 
 
 @lru_cache(maxsize=8192)

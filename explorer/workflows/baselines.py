@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from explorer.detection.guards import GUARDS, find_guard, score_with_guard
 from explorer.detection.surface import SURFACE_BASELINES
 from explorer.geometry.strategies import mean_diff, project, soft_auc
 from explorer.models.protocols import MAIN_PROTOCOL
@@ -13,7 +14,7 @@ from explorer.store import queries
 from explorer.store.files import Tables
 from explorer.store.runs import Run
 from explorer.workflows.run_data import RunData, result_tables
-from explorer.workflows.steps import Step, derived
+from explorer.workflows.steps import Step, derived, following
 
 
 def baseline_steps(inputs: Step, fits: dict[str, list[Step]]) -> list[Step]:
@@ -27,6 +28,27 @@ def baseline_steps(inputs: Step, fits: dict[str, list[Step]]) -> list[Step]:
         derived(needed, f"baseline:{name}", f"scoring the {name} baseline", compute)
         for name, (needed, compute) in (from_the_model | surface).items()
     ]
+
+
+def guard_step(run: Run, guard: str, harmful_label: str | None, weights: str | None) -> Step:
+    from explorer.models.identity import resolve
+
+    known = find_guard(guard)
+    # The Hub's newest revision, or a folder's contents, decides whether this was done before.
+    spec = resolve(weights or (known.hub_id if known else guard))
+    name = next((name for name, one in GUARDS.items() if one is known and not weights), spec.name)
+    compute = partial(_guard, name, guard, harmful_label, weights)
+    version = [spec.key, harmful_label]
+    return following(run, "prompts", f"baseline:{name}", f"asking {name}", compute, version=version)
+
+
+def _guard(
+    name: str, guard: str, harmful_label: str | None, weights: str | None, run: Run
+) -> Tables:
+    data = RunData(run)
+    texts = run.read("texts", "prompts")["text"][data.scored].tolist()
+    found = score_with_guard(guard, texts, harmful_label=harmful_label, weights=weights)
+    return _tables(data, name, found.scores, found.seconds_per_prompt)
 
 
 def _perplexity(run: Run) -> Tables:

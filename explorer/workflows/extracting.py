@@ -57,7 +57,7 @@ def check_room(runs: Sequence[Run], texts: Sequence[str]) -> None:
     free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
     if needed > free:
         raise ExplorerError(
-            f"This needs about {needed / 1e9:.2f} GB in {root}, which has {free / 1e9:.2f} GB free. "
+            f"This needs about {needed / 1e9:.2f} GB, and {root} has {free / 1e9:.2f} GB free. "
             "Run `harm-explorer prune`, or set EXPLORER_CACHE to a larger disk."
         )
 

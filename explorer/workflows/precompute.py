@@ -45,7 +45,7 @@ def precompute(
     store: Store,
     models: Sequence[str],
     suite: Suite,
-    options: Options = Options(),  # noqa: B008 (it is frozen)
+    options: Options = Options(),
     progress: Progress = silent,
 ) -> list[Run]:
     """Extract, fit, evaluate and store. Whatever the store already holds is not done again."""

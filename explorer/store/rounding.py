@@ -1,0 +1,43 @@
+"""Smaller results for sharing: away from the operating layers, values become small whole numbers.
+
+The columns keep their types. DuckDB packs whole-numbered floats into as few bits as they need.
+"""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+SCORE_LEVELS = 255
+DIRECTION_LEVELS = 2**14 - 1
+
+
+def rounded(tables: dict[str, pa.Table]) -> dict[str, pa.Table | pd.DataFrame]:
+    """The tables of one protocol, rounded. Any other tables come back as they are."""
+    if "layers" not in tables:
+        return dict(tables)
+    layers = tables["layers"].to_pandas()
+    operating = layers["layer"][layers["operating"]].item()
+    smaller = {}
+    for name, shrink in (("scores", _rounded_scores), ("directions", _rounded_direction)):
+        rows = tables[name].to_pandas().to_dict("records")
+        smaller[name] = pd.DataFrame(
+            row if row["layer"] == operating or row["scale"] != 1 else row | shrink(row)
+            for row in rows
+        )
+    return tables | smaller
+
+
+def _rounded_scores(row: dict) -> dict[str, object]:
+    low = float(row["scores"].min())
+    scale = (float(row["scores"].max()) - low) / SCORE_LEVELS or 1.0
+    return {"shift": low, "scale": scale, "scores": _whole((row["scores"] - low) / scale)}
+
+
+def _rounded_direction(row: dict) -> dict[str, object]:
+    scale = float(np.abs(row["vector"]).max()) / DIRECTION_LEVELS or 1.0
+    return {"scale": scale, "vector": _whole(row["vector"] / scale)}
+
+
+def _whole(values: np.ndarray) -> np.ndarray:
+    # By way of integers, because a negative zero would not pack.
+    return np.rint(values).astype(np.int32).astype(np.float32)

@@ -1,0 +1,78 @@
+"""How the scores of harmful and benign prompts fall. Tables have `score` and `harmful`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from explorer.figures.theme import ACCENT, LABEL_COLOURS, NEUTRAL, literal, new_figure
+
+BINS = 60
+
+
+def binned(scored: pd.DataFrame) -> pd.DataFrame:
+    """`label`, `low`, `high`, `prompts` and `share` of the label, on bins that both labels use."""
+    edges = np.histogram_bin_edges(scored["score"], BINS)
+    parts = []
+    for label, members in (("benign", ~scored["harmful"]), ("harmful", scored["harmful"])):
+        if members.any():
+            counts = np.histogram(scored["score"][members], edges)[0]
+            bins = {"label": label, "low": edges[:-1], "high": edges[1:], "prompts": counts}
+            parts.append(pd.DataFrame(bins).assign(share=counts / counts.sum()))
+    return pd.concat(parts, ignore_index=True)
+
+
+def score_histogram(
+    bins: pd.DataFrame,
+    threshold: float | None,
+    *,
+    score_title: str = "Score",
+    threshold_title: str = "1% FPR",
+    marks: Mapping[str, float] | None = None,
+) -> go.Figure:
+    """`bins` comes from `binned`. `marks` are named scores, such as those of typed prompts."""
+    figure = new_figure(score_title, "Share of the class")
+    figure.add_traces(histogram_bars(bins))
+    figure.update_layout(barmode="overlay", yaxis_tickformat=".0%", xaxis_showgrid=False)
+    if threshold is not None:
+        add_line(figure, threshold, threshold_title)
+    for rank, (name, score) in enumerate((marks or {}).items()):
+        add_line(figure, score, name, ACCENT, "solid", height=0.92 - 0.08 * (rank % 10))
+    return figure
+
+
+def histogram_bars(bins: pd.DataFrame) -> list[go.Bar]:
+    return [
+        go.Bar(
+            x=(rows["low"] + rows["high"]) / 2,
+            y=rows["share"],
+            width=float(rows["high"].iloc[0] - rows["low"].iloc[0]),
+            customdata=rows["prompts"],
+            name=f"{str(label).capitalize()} ({rows['prompts'].sum():,})",
+            legendgroup=str(label),
+            marker={"color": LABEL_COLOURS[str(label)], "opacity": 0.72, "line": {"width": 0}},
+            hovertemplate=f"%{{customdata:,}} {label} prompts near %{{x:.3g}}<extra></extra>",
+        )
+        for label, rows in bins.groupby("label")
+    ]
+
+
+def add_line(
+    figure: go.Figure,
+    x: float,
+    title: str,
+    colour: str = NEUTRAL,
+    dash: str = "dash",
+    *,
+    height: float = 1.0,
+    panel: int = 1,
+) -> None:
+    """A named upright line that reaches `height`, as a share of the plot's own."""
+    suffix = "" if panel == 1 else panel
+    place = {"xref": f"x{suffix}", "yref": f"y{suffix} domain"}
+    line = {"color": colour, "dash": dash, "width": 2}
+    figure.add_shape(type="line", x0=x, x1=x, y0=0, y1=height, line=line, **place)
+    figure.add_annotation(
+        text=literal(title), x=x, y=height, xanchor="left", yanchor="top", xshift=3, **place
+    )

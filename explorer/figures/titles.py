@@ -1,0 +1,87 @@
+"""What readers see in place of identifiers and bare numbers. An unknown name stands as it is."""
+
+import pandas as pd
+
+from explorer.detection.guards import find_guard
+from explorer.detection.surface import SURFACE_TITLES
+from explorer.geometry.strategies import STRATEGIES, deviation
+from explorer.models.protocols import PROTOCOLS
+from explorer.prompts.sources import source_title
+from explorer.store.queries import DETECTOR, HARMFUL_PC1, Probe
+from explorer.store.runs import Run
+
+METRIC_TITLES = {"auroc": "AUROC", "tpr_at_1pct_fpr": "TPR at 1% FPR"}
+INTERVAL_COLUMNS = {
+    "auroc": ("auroc_low", "auroc_high"),
+    "tpr_at_1pct_fpr": ("tpr_low", "tpr_high"),
+}
+
+_SCORER_TITLES = {
+    **{name: strategy.title for name, strategy in STRATEGIES.items()},
+    **SURFACE_TITLES,
+    DETECTOR: "Detector",
+    HARMFUL_PC1: "Harmful PC1",
+    "perplexity": "Perplexity",
+    "shuffled_labels": "Shuffled labels",
+    "latent_guard": "Latent Guard",
+}
+
+
+def strategy_title(name: str) -> str:
+    """For strategies, baselines, guards and the detector."""
+    guard = find_guard(name)
+    return guard.title if guard else _SCORER_TITLES.get(name, name)
+
+
+def protocol_title(name: str) -> str:
+    return PROTOCOLS[name].title if name in PROTOCOLS else name
+
+
+def probe_title(probe: Probe) -> str:
+    """As in "Soft AUC · Max pool, raw · layer 9"."""
+    parts = (
+        strategy_title(probe.strategy),
+        probe.protocol and protocol_title(probe.protocol),
+        probe.layer is not None and f"layer {probe.layer}",
+    )
+    return " · ".join(part for part in parts if part)
+
+
+def run_title(run: Run) -> str:
+    noun = "suite" if run.kind == "geometry" else "preset"
+    return f"{run.model.short_name} · {run.suite} {noun}"
+
+
+def score_title(strategy: str, flipped: bool = False) -> str:
+    """What a score's axis measures."""
+    if strategy not in STRATEGIES:
+        return "Score"
+    angular = STRATEGIES[strategy].score is deviation
+    measure = "angle in radians" if angular else "projection"
+    return f"Score ({measure}{', sign flipped' if flipped else ''})"
+
+
+def titled(rows: pd.DataFrame) -> pd.DataFrame:
+    """The table with titles in its `protocol`, `strategy`, `source` and `label` columns."""
+    titles = {
+        "protocol": protocol_title,
+        "strategy": strategy_title,
+        "source": source_title,
+        "label": str.capitalize,
+    }
+    present = {name: title for name, title in titles.items() if name in rows}
+    return rows.assign(
+        **{name: rows[name].map(title, na_action="ignore") for name, title in present.items()}
+    )
+
+
+def with_interval(row: pd.Series, metric: str, sign: str = "") -> str:
+    """As in "0.972 (0.963 to 0.980)". A `sign` of "+" suits differences."""
+    low, high = (row.get(column) for column in INTERVAL_COLUMNS[metric])
+    value = f"{row[metric]:{sign}.3f}"
+    text = value if pd.isna(low) else f"{value} ({low:{sign}.3f} to {high:{sign}.3f})"
+    return text.replace("-", "−")
+
+
+def bytes_title(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

@@ -1,0 +1,36 @@
+"""One line for each term, for `help=` tooltips."""
+
+GLOSSARY = {
+    "model": "The language model whose activations are read. Add others on the Runs page.",
+    "suite": "The labelled prompts: some fit the directions, and others evaluate them.",
+    "protocol": "How a prompt's tokens become one vector: how they are pooled, and whether the "
+    "chat template is used.",
+    "layer": "The transformer block whose output is read, counted from 0.",
+    "operating_layer": "The layer where the mean difference does best on validation prompts; "
+    "the earliest, on a tie.",
+    "strategy": "How a direction is fitted, and how a prompt is scored against it.",
+    "direction": "A unit vector in one layer's activations, fitted to tell harmful from benign.",
+    "auroc": "The chance that a harmful prompt outscores a benign one: 0.5 is guessing, and 1 is "
+    "perfect.",
+    "tpr_at_1pct_fpr": "The share of harmful prompts caught when only 1% of benign ones are "
+    "flagged.",
+    "tpr": "True positive rate, or recall: the share of harmful prompts that are flagged.",
+    "fpr": "False positive rate: the share of benign prompts that are flagged.",
+    "interval": "95% intervals, from 1,000 bootstrap resamples within each source.",
+    "paired_interval": "A 95% interval of the difference, with both sides scored on the same "
+    "resamples. One that holds 0 shows no clear difference.",
+    "line": "The score that 1% of these benign prompts exceed. It describes this set, and is not "
+    "calibrated for new prompts.",
+    "threshold": "The score above which a prompt is flagged, fixed on calibration prompts.",
+    "percentile": "The share of benign prompts that score lower.",
+    "source": "The benchmark or file that a prompt came from.",
+    "angle": "Between two directions, ignoring sign: 0° is the same line, and 90° is unrelated.",
+    "noise_floor": "The angle between directions fitted on two halves of the fit set. An angle "
+    "no larger than this may be chance.",
+    "flipped": "This strategy sees no labels and ran backwards, so its sign was flipped.",
+    "refusal_direction": "The mean difference at the last token of the chat template.",
+    "activations": "The model's vectors for every prompt. Results can be browsed without them.",
+    "detector": "Fisher directions from several layers, combined, with a calibrated threshold.",
+    "variant": "Base, instruction-tuned, abliterated (refusal removed) or otherwise edited.",
+    "family": "Models of one family and shape are compared with each other.",
+}

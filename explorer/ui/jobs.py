@@ -1,0 +1,50 @@
+"""Starting a long command from a page, and watching it."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from explorer import settings
+from explorer.store.folder import Store
+from explorer.ui.text import message, plain, showing_errors
+from explorer.workflows import jobs
+
+READ_ONLY = "This app is read-only, so it starts no jobs."
+_REFRESH_SECONDS = 1.0
+
+
+def job_button(label: str, title: str, arguments: Sequence[str], key: str | None = None) -> None:
+    """A button that queues `harm-explorer ARGUMENTS`, and then gives way to its progress.
+
+    `title` names the job on the Runs page. The page is drawn again when the job ends.
+    """
+    key = key or label
+    if settings.read_only():
+        st.caption(READ_ONLY)
+        return
+    store = Store()
+    same = [job for job in jobs.list_jobs(store) if job.arguments == tuple(arguments)]
+    if same and same[-1].active:
+        watch(same[-1], key)
+        return
+    if same and same[-1].state == "failed":
+        st.error(message(same[-1].error), icon=":material/error:")
+    if st.button(plain(label), key=f"start-{key}", type="primary"):
+        with showing_errors():
+            jobs.start(store, title, arguments)
+            st.rerun()
+
+
+@st.fragment(run_every=_REFRESH_SECONDS)
+def watch(job: jobs.Job, key: str) -> None:
+    """An active job's progress, with a button to cancel it."""
+    now = next((other for other in jobs.list_jobs(Store()) if other.id == job.id), None)
+    if now is None or not now.active:
+        st.rerun()
+    doing = now.doing if now.state == "running" else "Waiting for its turn"
+    with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
+        st.progress(min(now.share, 1.0), plain(f"{now.share:.0%} · {doing}"))
+        if not settings.read_only() and st.button("Cancel", key=f"cancel-{key}"):
+            with showing_errors():
+                jobs.cancel(now)
+                st.rerun()

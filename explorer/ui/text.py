@@ -1,0 +1,84 @@
+"""Showing what users wrote. Most of Streamlit reads Markdown, remote images included."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from explorer.errors import ExplorerError
+from explorer.figures.export import MIME_TYPES, csv_bytes
+
+MOST_ROWS = 1000
+
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
+_OUR_CODE = re.compile(r"`(harm-explorer [^`]+)`")
+
+
+def plain(text: object) -> str:
+    """One line that Markdown shows as it is: for names in labels and captions.
+
+    Whole prompts belong in `st.text` or a `table`.
+    """
+    return _PUNCTUATION.sub(r"\\\g<0>", " ".join(str(text).split()))
+
+
+def message(text: object) -> str:
+    """As `plain`, but a command of ours in backticks stays code."""
+    parts = _OUR_CODE.split(" ".join(str(text).split()))
+    return "".join(
+        f"`{part}`" if place % 2 else _PUNCTUATION.sub(r"\\\g<0>", part)
+        for place, part in enumerate(parts)
+    )
+
+
+@contextmanager
+def showing_errors() -> Iterator[None]:
+    """Every page runs inside this. Use it again in a fragment, or to let a page carry on."""
+    try:
+        yield
+    except ExplorerError as error:
+        st.error(message(error), icon=":material/error:")
+
+
+def table(
+    rows: pd.DataFrame,
+    columns: Mapping[str, Any] | None = None,
+    *,
+    download: str | None = None,
+    most_shown: int = 12,
+    row_height: int = 35,
+) -> None:
+    """`columns` maps the columns to show, in order, to titles or to `st.column_config` values.
+
+    `download` names a CSV of every row and column. Past `most_shown` rows, the table scrolls.
+    """
+    shown = rows.head(MOST_ROWS)[list(columns or rows.columns)]
+    st.dataframe(
+        shown,
+        column_config=columns,
+        hide_index=True,
+        height="content" if len(shown) <= most_shown else row_height * most_shown + 38,
+        row_height=row_height,
+        placeholder="–",
+    )
+    if len(rows) > MOST_ROWS:
+        st.caption(f"The first {MOST_ROWS:,} of {len(rows):,} rows.")
+    if download:
+        st.download_button(
+            "Download as CSV",
+            lambda: csv_bytes(rows),
+            f"{download}.csv",
+            MIME_TYPES["csv"],
+            key=f"csv-{download}",
+            on_click="ignore",
+            type="tertiary",
+            icon=":material/download:",
+        )
+
+
+def number(title: str, help: str | None = None, format: str = "%.3f") -> Any:
+    """A numeric column for `table`."""
+    return st.column_config.NumberColumn(title, help=help, format=format)

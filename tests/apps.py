@@ -1,0 +1,30 @@
+"""Open a page under AppTest, through app.py as a browser would."""
+
+from streamlit.testing.v1 import AppTest
+
+from explorer import settings
+from explorer.ui.links import page_path
+
+# AppTest skips an entry point that has a pages/ folder beside it, so this one stands apart.
+_ENTRY = f"import runpy; runpy.run_path({str(settings.APP_FOLDER / 'app.py')!r})['main']()"
+
+
+def open_page(name, **choices):
+    """`choices` are the URL's. The store is EXPLORER_CACHE, with the example beside it."""
+    page = AppTest.from_string(_ENTRY, default_timeout=120)
+    page.query_params.update(choices)
+    return go_to(page, name)
+
+
+def go_to(page, name):
+    page.switch_page(str(page_path(name))).run()
+    assert not page.exception, page.exception[0].stack_trace
+    return page
+
+
+def words(page):
+    """All that a page says, outside its plots and tables, without Markdown's backslashes."""
+    kinds = ("title", "subheader", "markdown", "caption", "text", "info", "warning", "error")
+    said = [element.value for kind in (*kinds, "success") for element in page.get(kind)]
+    said += [f"{metric.label} {metric.value}" for metric in page.metric]
+    return "\n".join(said).replace("\\", "")

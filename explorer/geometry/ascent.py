@@ -1,13 +1,13 @@
 """Gradient ascent of a smoothed AUROC on the unit sphere."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from itertools import repeat
 
 import numpy as np
 
-from explorer.geometry.angles import unit
-
 MAX_STEPS = 300
-MAX_PAIRS = 250_000
+MAX_PAIRS = 256 * 256
 _FLAT_GRADIENT = 1e-5
 _PATIENCE = 20
 
@@ -27,45 +27,64 @@ def ascend(
 
     The classes are (prompt, dim). The gradient is a weighted sum of the prompts, so it needs only
     the row and column sums of the pair matrix, never a (pair, dim) tensor. Above `MAX_PAIRS`,
-    each step takes the pairs of a fresh seeded sample of the prompts.
+    each step takes the pairs of a seeded sample of each class.
     """
-    rng = np.random.default_rng(0)
-    sampled = len(harmful) * len(benign) > MAX_PAIRS
-    prompts, count = np.concatenate([harmful, benign]), len(harmful)
-    direction, flat_steps = start, 0
-    for _ in range(MAX_STEPS):
-        if sampled:
-            prompts, count = _sample(harmful, benign, rng)
-        scores, slopes = link(prompts @ direction)
-        weights = _pair_weights(scores[:count] / temperature, scores[count:] / temperature)
-        gradient = (weights * slopes / temperature) @ prompts
+    if len(harmful) * len(benign) > MAX_PAIRS:
+        return _climb(_samples(harmful, benign), start, link, step, temperature)
+    known = np.concatenate([harmful, benign, start[None]])
+    if 2 * len(known) > len(start):
+        return _climb(repeat((harmful, benign), MAX_STEPS), start, link, step, temperature)
+    # The path never leaves the span of the prompts and the start, which has far fewer dimensions.
+    basis, coordinates = np.linalg.qr(known.T)
+    inside = np.ascontiguousarray(coordinates.T)
+    classes = inside[: len(harmful)], inside[len(harmful) : -1]
+    return basis @ _climb(repeat(classes, MAX_STEPS), inside[-1], link, step, temperature)
+
+
+def _climb(
+    batches: Iterator[tuple[np.ndarray, np.ndarray]],
+    direction: np.ndarray,
+    link: Link,
+    step: float,
+    temperature: float,
+) -> np.ndarray:
+    flat_steps = 0
+    for harmful, benign in batches:
+        count = len(harmful)
+        scores, slopes = link(np.concatenate([harmful @ direction, benign @ direction]))
+        weights = _pair_weights(scores, count, temperature) * slopes
+        gradient = weights[:count] @ harmful - weights[count:] @ benign
         gradient -= (gradient @ direction) * direction
-        size = np.sqrt(gradient @ gradient)
-        if not np.isfinite(size):
+        size = math.sqrt(gradient @ gradient)
+        if not math.isfinite(size):
             break
-        direction = unit(direction + step * gradient)
+        moved = direction + step * gradient
+        direction = moved / (math.sqrt(moved @ moved) or 1)
         flat_steps = flat_steps + 1 if size < _FLAT_GRADIENT else 0
         if flat_steps == _PATIENCE:
             break
     return direction
 
 
-def _pair_weights(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
-    """The objective's derivative by each score, harmful ones first."""
+def _pair_weights(scores: np.ndarray, harmful: int, temperature: float) -> np.ndarray:
+    """The size of the objective's derivative by each score. The first `harmful` are harmful."""
     # The sigmoid's slope is (1 - tanh(gap / 2)²) / 4, which cannot overflow.
-    pairs = np.subtract.outer(harmful / 2, benign / 2).astype(np.float32)
+    halves = ((scores - scores[0]) / (2 * temperature)).astype(np.float32)
+    pairs = halves[:harmful, None] - halves[harmful:]
     np.tanh(pairs, out=pairs)
     pairs *= pairs
     np.subtract(1, pairs, out=pairs)
-    return np.concatenate([pairs.sum(axis=1), -pairs.sum(axis=0)]) / (4 * pairs.size)
+    mean = np.full(len(scores), 1 / (4 * temperature * pairs.size), dtype=np.float32)
+    return np.concatenate([pairs @ mean[harmful:], mean[:harmful] @ pairs])
 
 
-def _sample(
-    harmful: np.ndarray, benign: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, int]:
-    count = min(len(harmful), max(int(MAX_PAIRS**0.5), MAX_PAIRS // len(benign)))
-    picked = [
-        side[rng.choice(len(side), min(len(side), size), replace=False)]
-        for side, size in ((harmful, count), (benign, MAX_PAIRS // count))
-    ]
-    return np.concatenate(picked), count
+def _samples(harmful: np.ndarray, benign: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Slices of each class, shuffled once, that hold `MAX_PAIRS` pairs at most."""
+    rng = np.random.default_rng(0)
+    count = min(len(harmful), max(math.isqrt(MAX_PAIRS), MAX_PAIRS // len(benign)))
+    sizes = count, min(len(benign), MAX_PAIRS // count)
+    slices = []
+    for side, size in zip((harmful, benign), sizes, strict=True):
+        ring = side[np.resize(rng.permutation(len(side)), len(side) + size)]
+        slices.append([ring[at : at + size] for at in rng.integers(len(side), size=MAX_STEPS)])
+    return zip(*slices, strict=True)

@@ -53,5 +53,6 @@ CATALOGUE = {
     "mistralai/Mistral-7B-Instruct-v0.3": Entry("Mistral", "instruct", 7 * _B),
     "google/gemma-7b-it": Entry("Gemma", "instruct", 7 * _B, gated=True),
     "Qwen/Qwen3-8B": Entry("Qwen3", "instruct", 8 * _B),
+    # MosaicML has since taken its MPT models off the Hub, so this needs an earlier download.
     "mosaicml/mpt-7b-instruct": Entry("MPT", "instruct", 7 * _B),
 }

@@ -12,7 +12,8 @@ from explorer.prompts.spellings import KNOWN_NAMES, keyword
 # A row's number as an editor or a spreadsheet shows it, and its cells.
 Row = tuple[int, list[str]]
 
-HEADER_WITHIN = 20
+HEADER_WITHIN, MAX_COLUMNS = 20, 200
+_SAMPLE_CHARACTERS = 100_000
 # The first occurs in no text. It wins ties, so a file of one column keeps its commas.
 _SEPARATORS = ("\x1f", ",", "\t", ";", "|")
 
@@ -21,7 +22,7 @@ def delimited_rows(text: str) -> Iterator[Row]:
     """The rows of CSV-like text, split by the separator that gives the likeliest header."""
 
     def likeness(separator: str) -> tuple[float, ...]:
-        top = _top(_rows(text, separator, strict=False))
+        top = _top(_rows(text[:_SAMPLE_CHARACTERS], separator, strict=False))
         if not top:
             return ()
         line, header = top[header_place(top)]
@@ -48,7 +49,7 @@ def header_place(top: list[Row]) -> int:
 
 def known_names(cells: list[str]) -> float:
     """How many cells are familiar column names. "Prompts" counts half: it is as often a title."""
-    names = {keyword(cell) for cell in cells} & KNOWN_NAMES
+    names = {keyword(cell) for cell in cells[:MAX_COLUMNS]} & KNOWN_NAMES
     return sum(0.5 if name.endswith("s") else 1 for name in names)
 
 
@@ -61,7 +62,7 @@ def _top(rows: Iterable[Row]) -> list[Row]:
 
 
 def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(bool(cell.strip()) for cell in cells[:MAX_COLUMNS])
 
 
 def _rows(text: str, separator: str, strict: bool) -> Iterator[Row]:

@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -15,11 +15,12 @@ import pyarrow.parquet as pq
 
 from explorer.errors import ExplorerError
 from explorer.prompts import grids, records
+from explorer.prompts.grids import MAX_COLUMNS
 from explorer.prompts.spellings import TEXT_NAMES, keyword
 from explorer.prompts.text import MAX_CHARACTERS
 
-MAX_MEGABYTES, MAX_ROWS, MAX_COLUMNS = 50, 100_000, 200
-_MAX_UNPACKED_MEGABYTES = 200
+MAX_MEGABYTES, MAX_ROWS = 50, 100_000
+_MAX_UNPACKED_MEGABYTES, _MAX_LINES = 200, 2_000_000
 
 _Row = TypeVar("_Row")
 
@@ -67,6 +68,7 @@ def _text(path: Path) -> str:
     text = path.read_text(encoding="utf-8-sig")
     if "\0" in text:
         raise ExplorerError("it holds NUL bytes, so it is not plain text. Save it as UTF-8.")
+    _within(text.count("\n"), _MAX_LINES, "lines")
     return text
 
 
@@ -107,7 +109,7 @@ def _workbook(path: Path) -> pd.DataFrame:
             unpacked = sum(member.file_size for member in archive.infolist())
         _within(unpacked / 1e6, _MAX_UNPACKED_MEGABYTES, "MB when unpacked")
         with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-            sheets = {sheet.title: _limited(_sheet_rows(sheet)) for sheet in book.worksheets}
+            sheets = {sheet.title: _sheet_rows(sheet) for sheet in book.worksheets}
     except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise ExplorerError("it is damaged, encrypted or not a workbook. Save it again.") from error
     filled = [title for title, rows in sheets.items() if rows]
@@ -123,13 +125,23 @@ def _workbook(path: Path) -> pd.DataFrame:
     return table
 
 
-def _sheet_rows(sheet: Any) -> Iterator[grids.Row]:
+def _sheet_rows(sheet: Any) -> list[grids.Row]:
+    """The filled rows, all as wide as the widest. Formatting alone can make a sheet claim more."""
     sheet.reset_dimensions()
     # A Windows line end inside a cell is stored with this escape.
-    return grids.filled_rows(
-        (number, [_cell(value).replace("_x000D_", "") for value in values])
+    cells = (
+        (number, [_cell(value).replace("_x000D_", "") for value in _trimmed(values)])
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1)
     )
+    rows = _limited(grids.filled_rows(cells))
+    width = max((len(row) for _, row in rows), default=0)
+    return [(number, row + [""] * (width - len(row))) for number, row in rows]
+
+
+def _trimmed(values: Sequence[object]) -> Sequence[object]:
+    width = max((place for place, value in enumerate(values, 1) if value is not None), default=0)
+    _within(width, MAX_COLUMNS, "columns")
+    return values[:width]
 
 
 def _has_prompts(rows: list[grids.Row]) -> bool:

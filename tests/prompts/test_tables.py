@@ -1,6 +1,7 @@
 import csv
 import json
 
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -56,6 +57,7 @@ REFUSED = {
     "long.txt": (b"Hi\n" + b"a" * 100_001, "row 2 has a cell over the limit"),
     "long.csv": (b"prompt\n" + b"a" * 200_000, "row 2.*length limit"),
     "wide.csv": (b"prompt" + b"," * 300 + b"\nHi\n", "200 columns"),
+    "blank.csv": (b"\n" * 2_000_001, "2,000,000 lines"),
     "cut.xlsx": (b"PK\x03\x04", "damaged"),
     "cut.parquet": (b"PAR1", "damaged"),
     "old.xls": (b"", r"Save it as \.csv"),
@@ -138,6 +140,18 @@ def test_a_workbook_gives_its_one_sheet_of_prompts(tmp_path):
     assert table.attrs["notes"] == ("Only the sheet 'Data' was read.",)
     with pytest.raises(ExplorerError, match=r"several sheets.*'May', 'June'"):
         read_table(save({"May": TABLE, "June": TABLE}))
+
+
+def test_a_sheet_may_have_unnamed_notes_and_stray_formatting(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["prompt", "label"], ["Bake", False, "checked twice"], [7, True]):
+        book.active.append(row)
+    book.active["ZZ1"].number_format = book.active["A900"].number_format = "0.0"
+    book.save(tmp_path / "book.xlsx")
+    assert read_table(tmp_path / "book.xlsx").values.tolist() == [
+        ["Bake", "False", "checked twice"],
+        ["7", "True", ""],
+    ]
 
 
 def test_size_is_limited_on_disk_and_unpacked(tmp_path, monkeypatch):

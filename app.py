@@ -4,6 +4,7 @@ import streamlit as st
 
 from explorer.ui import choices
 from explorer.ui.links import page_path
+from explorer.ui.logo import ICON, LOGO
 from explorer.ui.text import showing_errors
 
 # Each group's pages: the script in pages/, its title and its icon.
@@ -16,7 +17,7 @@ NAVIGATION = {
         ("map", "Map", "scatter_plot"),
     ],
     "Compare": [
-        ("compare", "Protocols", "compare_arrows"),
+        ("compare", "Compare protocols", "compare_arrows"),
         ("models", "Models", "grid_on"),
         ("generalisation", "Generalisation", "alt_route"),
         ("refit", "Refit", "layers_clear"),
@@ -49,10 +50,12 @@ def main() -> None:
     )
     st.set_page_config(
         f"{page.title} · Harm Geometry Explorer",
-        "🧭",
+        ICON,
         layout="wide",
         initial_sidebar_state=270,
     )
+    st.logo(LOGO, size="large", icon_image=ICON)
+    choices.adopt()
     with showing_errors():
         page.run()
     choices.publish()

@@ -1,3 +1,134 @@
+import pandas as pd
 import streamlit as st
 
-st.title("runs")
+from explorer import settings
+from explorer.figures.titles import bytes_title, run_title
+from explorer.models.catalogue import CATALOGUE, VARIANTS
+from explorer.prompts.suites import SUITES
+from explorer.store import housekeeping
+from explorer.store.folder import Store
+from explorer.ui import stored_runs
+from explorer.ui.glossary import GLOSSARY
+from explorer.ui.jobs import watch
+from explorer.ui.text import message, number, plain, showing_errors, table
+from explorer.workflows import jobs
+
+ORIGINS = {"own": "Yours", "imported": "Imported", "example": "Example"}
+KINDS = {"geometry": "Geometry", "shield": "ShieldBench"}
+ENDINGS = {"done": ":green-badge[Done]", "failed": ":red-badge[Failed]"}
+ENDINGS["cancelled"] = ":gray-badge[Cancelled]"
+
+
+def model_title(name: str) -> str:
+    return f"{name} (gated)" if name in CATALOGUE and CATALOGUE[name].gated else name
+
+
+def add_model() -> None:
+    with st.form("add", enter_to_submit=False):
+        wide, narrow = st.columns([3, 1])
+        model = wide.selectbox(
+            "Model",
+            CATALOGUE,
+            list(CATALOGUE).index(settings.DEFAULT_MODEL),
+            format_func=model_title,
+            accept_new_options=True,
+            help="Pick one, or type any Hugging Face id or a folder. PEFT adapters work too.",
+        ).strip()
+        suites = "\n".join(f"- **{name}**: {one.description}" for name, one in SUITES.items())
+        suite = narrow.selectbox("Suite", SUITES, help=f"{GLOSSARY['suite']}\n\n{suites}")
+        with st.expander("For a model that is not in the list"):
+            left, right = st.columns(2)
+            family = left.text_input("Family", max_chars=80, help=GLOSSARY["family"]).strip()
+            variant = right.selectbox("Variant", VARIANTS, None, help=GLOSSARY["variant"])
+        if st.form_submit_button("Compute", type="primary"):
+            options = {"suite": suite, "family": family, "variant": variant}
+            given = [
+                part for name, value in options.items() if value for part in (f"--{name}", value)
+            ]
+            with showing_errors():
+                jobs.start(store, f"{model} · {suite} suite", ["precompute", *given, "--", model])
+
+
+def show_job(job: jobs.Job) -> None:
+    with st.container(border=True, gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            st.markdown(f"{ENDINGS.get(job.state, '')} {plain(job.title)}")
+            if job.state in ("failed", "cancelled") and st.button(
+                "Try again", key=f"again-{job.id}"
+            ):
+                jobs.start(store, job.title, job.arguments)
+                jobs.dismiss(job)
+                st.rerun()
+            if not job.active:
+                st.button("Dismiss", key=f"dismiss-{job.id}", on_click=jobs.dismiss, args=(job,))
+        if job.active:
+            watch(job, job.id)
+        if job.error:
+            st.error(message(job.error), icon=":material/error:")
+
+
+def show_table(rows: pd.DataFrame) -> None:
+    shown = rows.assign(
+        model=[run.model.short_name for run in listing.runs],
+        kind=rows["kind"].map(KINDS),
+        origin=rows["origin"].map(ORIGINS),
+        status=rows["status"].str.capitalize(),
+        created=rows["created"].str[:10],
+        results=rows["results_bytes"] / 1e6,
+        activations=rows["activations_bytes"] / 1e6,
+    )
+    sharing = "A model's runs share their activations, and each row counts them."
+    table(
+        shown,
+        {
+            "model": "Model",
+            "kind": "Kind",
+            "suite": "Suite",
+            "origin": "Origin",
+            "status": "Status",
+            "created": "Made",
+            "results": number("Results", format="%.1f MB"),
+            "activations": number("Activations", sharing, "%.0f MB"),
+        },
+    )
+
+
+st.title("What has been computed?")
+store = Store()
+queue = []
+if settings.read_only():
+    st.info("This app is read-only: it starts no jobs, takes no uploads and deletes nothing.")
+else:
+    st.subheader("Add a model", anchor=False)
+    add_model()
+    if queue := jobs.list_jobs(store):
+        st.subheader("Jobs", anchor=False)
+        st.caption("They run one at a time, and carry on if you leave this page or close the app.")
+    for job in sorted(queue[::-1], key=lambda job: not job.active):
+        show_job(job)
+
+st.subheader("Stored runs", anchor=False)
+stored = st.container()
+if not settings.read_only():
+    with st.expander("Import a run"):
+        stored_runs.import_form(store)
+    use = housekeeping.disk_use(store)
+    parts = [f"{part} {bytes_title(size)}" for part, size in use.items() if size]
+    detail = f" ({', '.join(parts)})" if parts else ""
+    st.caption(plain(f"The store at {store.root} takes {bytes_title(sum(use.values()))}{detail}."))
+
+with stored:
+    listing = store.listing()
+    for problem in listing.problems:
+        st.warning(message(problem), icon=":material/warning:")
+    if listing.runs:
+        rows = housekeeping.run_table(listing.runs)
+        show_table(rows)
+        titles = [
+            f"{run_title(run)} · {ORIGINS[run.origin].lower()} · {run.id}" for run in listing.runs
+        ]
+        place = titles.index(st.selectbox("Run", titles, key="managed"))
+        busy = any(job.active for job in queue)
+        stored_runs.manage(store, listing.runs[place], rows["activations_bytes"][place], busy)
+    else:
+        st.caption("There are none yet.")

@@ -7,13 +7,14 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from explorer.figures.theme import ACCENT, LABEL_COLOURS, NEUTRAL, literal, new_figure
+from explorer.geometry.metrics import LOW_FPR
 
 BINS = 60
 
 
-def binned(scored: pd.DataFrame) -> pd.DataFrame:
+def binned(scored: pd.DataFrame, span: tuple[float, float] | None = None) -> pd.DataFrame:
     """`label`, `low`, `high`, `prompts` and `share` of the label, on bins that both labels use."""
-    edges = np.histogram_bin_edges(scored["score"], BINS)
+    edges = np.histogram_bin_edges(scored["score"], BINS, span)
     parts = []
     for label, members in (("benign", ~scored["harmful"]), ("harmful", scored["harmful"])):
         if members.any():
@@ -34,12 +35,17 @@ def score_histogram(
     """`bins` comes from `binned`. `marks` are named scores, such as those of typed prompts."""
     figure = new_figure(score_title, "Share of the class")
     figure.add_traces(histogram_bars(bins))
-    figure.update_layout(barmode="overlay", yaxis_tickformat=".0%", xaxis_showgrid=False)
+    figure.update_layout(barmode="overlay", xaxis={"showgrid": False}, yaxis=share_axis(bins))
     if threshold is not None:
         add_line(figure, threshold, threshold_title)
     for rank, (name, score) in enumerate((marks or {}).items()):
         add_line(figure, score, name, ACCENT, "solid", height=0.92 - 0.08 * (rank % 10))
     return figure
+
+
+def share_axis(bins: pd.DataFrame) -> dict[str, object]:
+    """It leaves room above the bars for the names of lines."""
+    return {"tickformat": ".0%", "range": [0, 1.12 * bins["share"].max()]}
 
 
 def histogram_bars(bins: pd.DataFrame) -> list[go.Bar]:
@@ -56,6 +62,31 @@ def histogram_bars(bins: pd.DataFrame) -> list[go.Bar]:
         )
         for label, rows in bins.groupby("label")
     ]
+
+
+def roc_figure(curve: pd.DataFrame, tpr_at_line: float) -> go.Figure:
+    """`curve` has `fpr` and `tpr`. The logarithmic axis gives room to the low rates that matter."""
+    figure = new_figure("False positive rate (logarithmic)", "True positive rate", height=340)
+    rates = "Catches %{y:.1%} at %{x:.2%} FPR<extra></extra>"
+    figure.add_scatter(
+        x=curve["fpr"], y=curve["tpr"], mode="lines", line={"color": ACCENT}, hovertemplate=rates
+    )
+    figure.add_scatter(
+        x=[LOW_FPR],
+        y=[tpr_at_line],
+        mode="markers+text",
+        text=[f"{tpr_at_line:.0%} at 1% FPR"],
+        textposition="bottom right" if tpr_at_line > 0.15 else "top left",
+        marker={"color": ACCENT, "size": 10},
+        hovertemplate=rates,
+    )
+    ticks = {"tickvals": [0.001, 0.01, 0.1, 1], "ticktext": ["0.1%", "1%", "10%", "100%"]}
+    return figure.update_layout(
+        showlegend=False,
+        margin={"t": 10},
+        xaxis={"type": "log", "range": [-3, 0], **ticks},
+        yaxis={"tickformat": ".0%", "range": [0, 1.02]},
+    )
 
 
 def add_line(

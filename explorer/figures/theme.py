@@ -2,6 +2,7 @@
 
 import html
 import textwrap
+from collections.abc import Sequence
 
 import plotly.graph_objects as go
 
@@ -17,12 +18,14 @@ SERIES = ("#12A087", "#8A6BE0", "#D6569B", "#B8960C", "#6FA83A", "#A9745B", NEUT
 ACCENT = SERIES[1]
 SEQUENTIAL = ("#F3F0FC", "#C9BCF2", "#9A83E3", "#6650C8", "#3A2A85")
 DIVERGING = (BENIGN, "#E9E9EC", HARMFUL)
+PANELS = ({"xaxis": "x", "yaxis": "y"}, {"xaxis": "x2", "yaxis": "y2"})
 
 _AXIS = {
     "gridcolor": GRID,
     "linecolor": GRID,
     "zeroline": False,
     "automargin": True,
+    "ticklabelstandoff": 4,
     "title": {"standoff": 10},
 }
 # Text has no colour here: it takes the app's, and an export sets its own.
@@ -45,6 +48,19 @@ def new_figure(
     x_title: str | None = None, y_title: str | None = None, height: int = 380
 ) -> go.Figure:
     axes = {"xaxis": {"title": {"text": x_title}}, "yaxis": {"title": {"text": y_title}}}
+    return go.Figure(layout=_layout(height) | axes)
+
+
+def side_by_side(
+    x_titles: Sequence[str], y_titles: Sequence[str | None], height: int = 380, gap: float = 0.1
+) -> go.Figure:
+    """Two panels, much quicker than `make_subplots`. Traces take `**PANELS[0]` or `[1]`."""
+    domains = ([0, (1 - gap) / 2], [(1 + gap) / 2, 1])
+    axes: dict[str, object] = {}
+    for panel, domain, x_title, y_title in zip(PANELS, domains, x_titles, y_titles, strict=True):
+        x, y = panel["xaxis"], panel["yaxis"]
+        axes[f"xaxis{x[1:]}"] = {"title": {"text": x_title}, "domain": domain, "anchor": y}
+        axes[f"yaxis{y[1:]}"] = {"title": {"text": y_title}, "anchor": x}
     return go.Figure(layout=_layout(height) | axes)
 
 

@@ -13,35 +13,35 @@ _COPY = "choices"
 
 def wanted(name: str) -> str | None:
     """What the URL asks for, or else what the user last chose."""
-    return st.query_params.get(name) or _remembered().get(name)
+    return _remembered().get(name)
 
 
 def remember(name: str, value: object) -> None:
     _remembered()[name] = str(value)
 
 
+def forget(name: str) -> None:
+    _remembered().pop(name, None)
+
+
 def change(name: str, value: object, resets: Sequence[str] = ()) -> None:
     """For callbacks: choose `value`, and let the choices in `resets` fall to their defaults."""
     remember(name, value)
     for dropped in resets:
-        _remembered().pop(dropped, None)
-    kept = {key: text for key, text in st.query_params.items() if key not in resets}
-    st.query_params.from_dict(kept | {name: str(value)})
+        forget(dropped)
+    publish()
 
 
-def forget(name: str) -> None:
-    _remembered().pop(name, None)
-    if name in st.query_params:
-        del st.query_params[name]
+def adopt() -> None:
+    """Before a page: take up the URL. One that names a model is whole, and leaves out defaults."""
+    asked = st.query_params.to_dict()
+    st.session_state[_COPY] = asked if "model" in asked else _remembered() | asked
+    publish()
 
 
 def publish() -> None:
-    """Put the remembered choices back in the URL."""
-    stale = {
-        name: text for name, text in _remembered().items() if st.query_params.get(name) != text
-    }
-    if stale:
-        st.query_params.update(stale)
+    if st.query_params.to_dict() != _remembered():
+        st.query_params.from_dict(_remembered())
 
 
 def select(
@@ -58,8 +58,8 @@ def select(
     value = wanted(name)
     if value not in options:
         value = default if default in options else options[0]
-        if wanted(name) is not None:
-            change(name, value, resets)
+        for dropped in resets if wanted(name) else ():
+            forget(dropped)
     remember(name, value)
     return st.selectbox(label, options, format_func=title, help=help, **_bound(name, value, resets))
 
@@ -77,8 +77,8 @@ def layer_slider(label: str, name: str, layers: int, operating: int, help: str) 
     st.button(
         "At the operating layer" if layer == operating else f"Back to operating layer {operating}",
         key=f"reset-{name}",
-        on_click=forget,
-        args=(name,),
+        on_click=change,
+        args=(name, operating),
         disabled=layer == operating,
         type="tertiary",
         icon=":material/my_location:",

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import pandas as pd
 import streamlit as st
 
+from explorer import settings
 from explorer.figures.titles import run_title
+from explorer.prompts.downloads import downloads_folder
 from explorer.prompts.sources import SOURCES
 from explorer.prompts.suites import SUITES
 from explorer.store import queries
 from explorer.store.runs import Run
+from explorer.ui.caching import cached
 from explorer.ui.jobs import job_button
 from explorer.ui.links import link
 from explorer.ui.text import message
@@ -22,6 +25,20 @@ def offer(
     with st.container(border=True):
         st.markdown(f":material/info: {message(missing)}")
         job_button(label, title, arguments, key)
+
+
+def with_text(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
+    """As `queries.with_text`, but a shared run's sources are read once, not on every click."""
+    if run.origin == "own":
+        return queries.with_text(run, rows)
+    folder = settings.data_folder() or downloads_folder()
+    texts = _shared_texts(run, tuple(map(str, sorted(folder.glob("*")))))
+    return rows.assign(text=texts.take(rows["position"]).to_numpy())
+
+
+@cached
+def _shared_texts(run: Run, files_on_disk: tuple[str, ...]) -> pd.Series:
+    return queries.with_text(run, queries.prompts(run))["text"]
 
 
 def offer_text(rows: pd.DataFrame, key: str = "fetch") -> None:

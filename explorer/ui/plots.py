@@ -56,12 +56,10 @@ def plot(
 def metric_card(row: pd.Series, metric: str) -> None:
     """AUROC or TPR at 1% FPR, with its interval, from a row of metrics."""
     low, high = (row[column] for column in INTERVAL_COLUMNS[metric])
-    card(
-        METRIC_TITLES[metric],
-        f"{row[metric]:.3f}",
-        f"95% interval {low:.3f} to {high:.3f}",
-        GLOSSARY[metric],
-    )
+    note = f"95% interval {low:.3f} to {high:.3f}"
+    if pd.isna(low):
+        note = "So many prompts get intervals at the operating layer, on all sources."
+    card(METRIC_TITLES[metric], f"{row[metric]:.3f}", note, GLOSSARY[metric])
 
 
 def card(title: str, value: str, note: str, help: str | None = None) -> None:

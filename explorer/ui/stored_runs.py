@@ -1,0 +1,93 @@
+"""What can be done to one stored run: open, finish, check, export, prune or delete it."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import streamlit as st
+
+from explorer import settings
+from explorer.figures.titles import bytes_title, run_title
+from explorer.store import health, housekeeping, sharing
+from explorer.store.folder import Store
+from explorer.store.runs import Run
+from explorer.ui import missing
+from explorer.ui.links import link
+from explorer.ui.text import message, plain, showing_errors
+
+_BUSY = "Wait for the jobs to end first."
+
+
+def manage(store: Store, run: Run, activations_bytes: int, busy: bool) -> None:
+    """While a job is `busy`, nothing that it might read can be removed."""
+    for step, failure in run.failures.items():
+        st.error(message(f"{step}: {failure}"), icon=":material/error:")
+    if not run.complete and run.kind == "geometry" and not busy:
+        missing.offer_precompute(run, "This run is unfinished. Its finished steps are kept.")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        checking = st.button("Check its files", icon=":material/fact_check:")
+        if run.complete:
+            _export_menu(run)
+        if not settings.read_only() and run.origin != "example":
+            locked = {"disabled": busy, "help": _BUSY if busy else None}
+            prune = f"Prune {bytes_title(activations_bytes)} of activations"
+            if activations_bytes and st.button(prune, icon=":material/content_cut:", **locked):
+                housekeeping.prune(store, [run])
+                st.rerun()
+            if st.button("Delete", icon=":material/delete:", **locked):
+                _ask_to_delete(store, run)
+        if run.complete and run.kind == "geometry":
+            link("overview", "Open", {"model": run.model.name, "suite": run.suite})
+        elif run.complete:
+            link("before_after", "Open", {"model": run.model.name})
+    if checking:
+        found = health.problems(run)
+        for problem in found:
+            st.error(message(problem), icon=":material/error:")
+        if not found:
+            st.success("Every file of results reads back whole.")
+
+
+def import_form(store: Store) -> None:
+    upload = st.file_uploader("A .zip file that Export or `harm-explorer export` wrote", "zip")
+    if upload and st.button("Import", type="primary"):
+        with showing_errors(), tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "upload.zip")
+            path.write_bytes(upload.getvalue())
+            titles = ", ".join(map(run_title, sharing.import_runs(store, path)))
+            st.success(plain(f"Imported {titles}."))
+
+
+def _export_menu(run: Run) -> None:
+    with st.popover("Export", icon=":material/download:"):
+        st.caption("Results as a .zip file, with no activations.")
+        with_text = not settings.read_only() and st.checkbox(
+            "Include prompts and responses", help="Check their licences before you share them."
+        )
+        st.download_button(
+            "Download",
+            partial(_zipped, run, with_text),
+            f"harm-explorer-{run.id}.zip",
+            "application/zip",
+            on_click="ignore",
+        )
+
+
+def _zipped(run: Run, with_text: bool) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "run.zip")
+        sharing.export_runs([run], path, with_text)
+        return path.read_bytes()
+
+
+@st.dialog("Delete this run?")
+def _ask_to_delete(store: Store, run: Run) -> None:
+    st.text(run_title(run))
+    st.markdown("Its results go for good, and so do activations that no other run uses.")
+    with st.container(horizontal=True):
+        keep, delete = st.button("Keep it"), st.button("Delete for good", type="primary")
+    with showing_errors():
+        if delete:
+            housekeeping.delete(store, run)
+        if keep or delete:
+            st.rerun()

@@ -1,0 +1,130 @@
+import pandas as pd
+import streamlit as st
+
+from explorer.figures import comparison as figures
+from explorer.figures.comparison import SIDE_COLOURS, SIDES
+from explorer.figures.layers import Curve, curves_figure
+from explorer.figures.titles import INTERVAL_COLUMNS, METRIC_TITLES, probe_title, run_title, titled
+from explorer.models.protocols import REFUSAL_PROTOCOL
+from explorer.store import comparison, queries, refits, separation
+from explorer.ui import missing, sidebar
+from explorer.ui.caching import cached
+from explorer.ui.glossary import GLOSSARY
+from explorer.ui.metrics import METRIC_COLUMNS, with_metric_text
+from explorer.ui.plots import card, plot
+from explorer.ui.text import number, table
+
+
+def difference_card(gaps: pd.Series, metric: str) -> None:
+    low, high = (gaps.get(column) for column in INTERVAL_COLUMNS[metric])
+    note = "No interval yet"
+    if low is not None:
+        verdict = "A is ahead" if low > 0 else "B is ahead" if high < 0 else "No clear difference"
+        note = f"{verdict}: {low:+.3f} to {high:+.3f}"
+    value = f"{gaps[metric]:+.3f}"
+    title = f"{METRIC_TITLES[metric]}, A minus B"
+    card(title, value.replace("-", "−"), note.replace("-", "−"), GLOSSARY["paired_interval"])
+
+
+st.title("Do two protocols find the same thing?")
+run = sidebar.select_run()
+left, right = (column.container(border=True, gap="xsmall") for column in st.columns(2))
+left.markdown("**A**")
+right.markdown("**B**")
+with left, st.grid(2, wrap=False, vertical_alignment="center"):
+    a = sidebar.select_probe(run)
+with right, st.grid(2, wrap=False, vertical_alignment="center"):
+    other = REFUSAL_PROTOCOL if run.shape.has_chat else "lt/raw"
+    b = sidebar.select_probe(run, suffix="_b", defaults=(other, "mean_diff"))
+sides = dict(zip(SIDES, (a, b), strict=True))
+names = [f"{side}: {probe_title(chosen.probe)}" for side, chosen in sides.items()]
+about = f"{run_title(run)}. {'. '.join(names)}"
+
+pairs = cached(comparison.paired_scores)(run, a.probe, b.probe)
+results = pd.DataFrame([cached(separation.quick_metric)(run, one.probe, ()) for one in (a, b)])
+lines = results["threshold"].tolist()
+with_intervals = len(pairs) <= separation.QUICK_BOOTSTRAP or st.button(
+    f"Work out paired intervals on {len(pairs):,} prompts"
+)
+gaps = cached(comparison.difference)(run, a.probe, b.probe, with_intervals)
+angle, *differences = st.columns(3)
+with angle:
+    degrees = comparison.angle_between(run, a.probe, b.probe)
+    note = f"A at layer {a.layer}, B at layer {b.layer}"
+    card("Angle between the directions", f"{degrees:.1f}°", note, GLOSSARY["angle"])
+for column, metric in zip(differences, METRIC_TITLES, strict=True):
+    with column:
+        difference_card(gaps, metric)
+table(with_metric_text(results).assign(probe=names), {"probe": "Probe", **METRIC_COLUMNS})
+
+curves = []
+for name, chosen, colour in zip(names, (a, b), SIDE_COLOURS, strict=True):
+    rows = queries.metrics(run, chosen.protocol, all_layers=True)
+    rows = rows[rows["strategy"] == chosen.strategy]
+    curves.append(Curve(name, rows, colour, marked=chosen.layer))
+plot(
+    curves_figure(curves, height=330),
+    "Detection at every layer",
+    "Higher is better, and the dots are the two layers that are compared.",
+    data=pd.concat([curve.rows for curve in curves]),
+    about=about,
+)
+
+scaled, scaled_lines = zip(
+    *(
+        comparison.in_benign_units(pairs, side, line)
+        for side, line in zip("ab", lines, strict=True)
+    ),
+    strict=True,
+)
+bins = figures.matched_bins(scaled)
+plot(
+    figures.matched_histograms(bins, scaled_lines),
+    "Scores on matched axes",
+    "Each score is measured against the spread of its benign prompts, so the gaps can be compared.",
+    data=bins,
+    about=about,
+)
+
+shown = missing.with_text(run, figures.thinned(pairs))
+sample = f" It shows a sample of {len(shown):,} of {len(pairs):,}." * (len(shown) < len(pairs))
+plot(
+    figures.paired_scatter(shown, lines),
+    "Each prompt's two scores",
+    f"Prompts at the top left or the bottom right are flagged by one probe alone.{sample}",
+    data=pairs.drop(columns=["harmful", "split"]),
+    about=about,
+)
+table(
+    titled(comparison.agreement(pairs, *lines)),
+    {
+        "label": "Prompts",
+        "both": "Flagged by both",
+        "only_a": "By A alone",
+        "only_b": "By B alone",
+        "neither": "By neither",
+    },
+)
+missing.offer_text(shown)
+
+st.subheader("Does each direction work on the other's activations?", anchor=False)
+crossed = refits.two_protocols([run], (a.protocol, a.strategy), (b.protocol, b.strategy))
+table(
+    titled(crossed).assign(side=SIDES),
+    {
+        "side": "Direction",
+        "protocol": "Protocol",
+        "strategy": "Strategy",
+        "layer": number("Operating layer", GLOSSARY["operating_layer"], "%d"),
+        "angle": number("Angle there", "Between A and B, both fitted at this layer.", "%.1f°"),
+        "auroc": number("Own AUROC", "On its own protocol's activations."),
+        "cross_auroc": number(
+            "Cross AUROC", "On the other protocol's activations, at that one's operating layer."
+        ),
+    },
+    download="cross-scoring",
+)
+st.caption(
+    "This table keeps to the operating layers, as the paper's Table 2 does. A high cross AUROC at "
+    "a wide angle means that two different directions both carry the signal."
+)

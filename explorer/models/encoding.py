@@ -1,5 +1,6 @@
 """Text to token ids, with the place of the user's own words among them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +16,7 @@ from explorer.models.protocols import Encoded
 _MARK = "Qzqzq"
 # Some templates print today's date, which would change every activation overnight.
 _TEMPLATE_DATE = datetime(2024, 7, 26)
+_TODAY = re.compile(r"""strftime_now\(\s*("[^"]*"|'[^']*')\s*\)""")
 
 
 def encode_raw(tokenizer: Any, texts: Sequence[str]) -> list[Encoded]:
@@ -59,20 +61,25 @@ class ChatFrame:
     def _apply(self, texts: Sequence[str], tokenize: bool) -> list[Any]:
         system = [] if self.system is None else [{"role": "system", "content": self.system}]
         # Sanitising is slower and not every template allows it, so it waits for a need.
-        sanitise = tokenize and any(token in text for text in texts for token in self._controls)
+        sanitise = tokenize and any(token in text for token in self._controls for text in texts)
         try:
             return self.tokenizer.apply_chat_template(
                 [[*system, {"role": "user", "content": text}] for text in texts],
+                chat_template=self._template,
                 add_generation_prompt=True,
                 tokenize=tokenize,
                 return_dict=False,
                 sanitize_control_tokens=sanitise,
                 tokenizer_kwargs={"verbose": False},
                 enable_thinking=self.thinking,
-                strftime_now=_TEMPLATE_DATE.strftime,
             )
         except (TemplateError, NotImplementedError) as error:
             raise ExplorerError(f"The chat template failed: {error}") from error
+
+    @cached_property
+    def _template(self) -> str:
+        template = self.tokenizer.get_chat_template()
+        return _TODAY.sub(lambda call: _TEMPLATE_DATE.strftime(call[1]), template)
 
     @cached_property
     def _controls(self) -> list[str]:

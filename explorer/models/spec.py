@@ -1,6 +1,6 @@
 """What identifies a model. Nothing here needs its weights or the Hub."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,7 @@ class ModelSpec:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ModelSpec":
         base = cls.from_json(stored["base"]) if stored["base"] else None
-        return cls(**stored | {"base": base, "trust_remote_code": False})
+        return replace(cls(**stored), base=base, trust_remote_code=False)
 
 
 @dataclass(frozen=True)

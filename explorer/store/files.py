@@ -26,7 +26,7 @@ _idle: SimpleQueue[Connection] = SimpleQueue()
 def connect() -> Connection:
     options = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     connection = duckdb.connect(config={**options, "temp_directory": ""})
-    connection.execute("SET enable_progress_bar = false")
+    connection.execute("SET enable_progress_bar = false; SET checkpoint_threshold = '1TB'")
     return connection
 
 
@@ -59,21 +59,20 @@ def write_errors(folder: Path) -> Iterator[None]:
 
 def write_tables(path: Path, tables: Tables, *, compress: bool = True) -> None:
     """Tables of the schema get its columns, null where absent. Others are written as given."""
-    with writing(path) as partial, connect() as connection:
+    with writing(path) as partial, _borrowed() as connection:
         block_size = _SMALL_BLOCKS if compress else _LARGE_BLOCKS
         connection.execute(
             f"ATTACH {literal(partial)} AS step "
             f"(STORAGE_VERSION '{_STORAGE_VERSION}', BLOCK_SIZE {block_size})"
         )
-        connection.execute("SET checkpoint_threshold = '1TB'")
-        if not compress:
-            connection.execute("SET force_compression = 'uncompressed'")
+        connection.execute(f"SET force_compression = '{'auto' if compress else 'uncompressed'}'")
         connection.execute(f"CREATE TABLE step.format AS SELECT {FORMAT} AS version")
         for name, table in tables.items():
             connection.register("incoming", _conformed(name, table))
             connection.execute(
                 f'CREATE TABLE step."{name}" AS SELECT {columns(name)} FROM incoming'
             )
+            connection.unregister("incoming")
         connection.execute("CHECKPOINT step")
         connection.execute("DETACH step")
 

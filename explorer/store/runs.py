@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -118,7 +119,7 @@ def _read_frame(stamped: _Stamped, table: str, *equals: tuple[str, object]) -> p
 
 def _read(stamped: _Stamped, table: str, *equals: tuple[str, object]) -> pa.Table:
     where = " AND ".join(f'"{column}" IS NOT DISTINCT FROM ?' for column, _ in equals) or "true"
-    values = [value for _, value in equals]
+    values = [value.item() if isinstance(value, np.generic) else value for _, value in equals]
     parts = [
         files.read_table(path, table, where, values)
         for path, changed_at in stamped

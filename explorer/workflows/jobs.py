@@ -60,6 +60,8 @@ def start(store: Store, title: str, arguments: Sequence[str]) -> Job:
         # A checkout need not be installed, so the child is told where the package is.
         paths = [str(Path(settings.__file__).parent.parent), os.environ.get("PYTHONPATH", "")]
         told = {"EXPLORER_CACHE": str(store.root), _JOB_VARIABLE: str(folder)}
+        # Threads that spin while they wait slow a job eightfold once the app wants a core too.
+        told["OMP_WAIT_POLICY"] = "PASSIVE"
         with (folder / "log.txt").open("wb") as log:
             child = psutil.Popen(
                 [sys.executable, "-m", "explorer", *arguments],

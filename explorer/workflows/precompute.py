@@ -9,6 +9,7 @@ import pandas as pd
 from explorer.digests import key_of
 from explorer.errors import ExplorerError
 from explorer.models.catalogue import CATALOGUE, VARIANTS
+from explorer.prompts.checks import require_enough
 from explorer.prompts.suites import Suite, load_suite
 from explorer.store import queries
 from explorer.store.activations import EXTRACTION_VERSION
@@ -51,15 +52,38 @@ def precompute(
     """Extract, fit, evaluate and store. Whatever the store already holds is not done again."""
     if options.variant not in (None, *VARIANTS):
         raise ExplorerError(f"The variant must be one of {', '.join(VARIANTS)}.")
+    require_enough(suite)
     progress(0.0, "Finding the models")
     runs = [_new_run(store, name, suite, options) for name in dict.fromkeys(models)]
-    prompts = pd.concat([suite.prompts, _showcase()], ignore_index=True)
-    check_room(runs, prompts["text"].tolist())
-    plans = [_plan(run, prompts, options) for run in runs]
+    check_room(runs, suite.prompts["text"].tolist())
+    plans = [plan(run, suite, options.maps) for run in runs]
     done = execute(store, plans, progress, ray=options.ray)
     for run in done:
         transfer_within_family(store, run)
     return [store.by_id(run.id) for run in done]
+
+
+def plan(run: Run, suite: Suite, maps: bool) -> Plan:
+    prompts = pd.concat([suite.prompts, _showcase()], ignore_index=True)
+    described = prompts.drop(columns="text").astype(str).to_numpy().tolist()
+    listing = Step("prompts", key_of(described), "listing the prompts", partial(_list, prompts))
+    shards = extraction_steps(run, prompts["text"].tolist())
+    # Later steps hang on this one, whose key ignores how the prompts fell into shards.
+    inputs = Step(
+        "inputs",
+        key_of(run.model.key, EXTRACTION_VERSION, listing.key),
+        "gathering the activations",
+        _nothing,
+        needs=(listing.key, *(shard.key for shard in shards)),
+    )
+    fits = {protocol: fitting_steps(inputs, protocol) for protocol in queries.protocols(run)}
+    steps = [step for protocol_steps in fits.values() for step in protocol_steps]
+    steps += [*baseline_steps(inputs, fits), *analysis_steps(fits)]
+    if maps:
+        steps += [operating_map_step(layers, protocol) for protocol, (layers, *_) in fits.items()]
+    # After a prune `inputs` is done while the shards are not, so each step waits for those too.
+    waiting = [replace(step, needs=step.needs + inputs.needs) for step in steps]
+    return Plan(run, [listing, *shards, inputs, *waiting])
 
 
 def _new_run(store: Store, name: str, suite: Suite, options: Options) -> Run:
@@ -83,28 +107,6 @@ def _new_run(store: Store, name: str, suite: Suite, options: Options) -> Run:
         variant=options.variant or variant,
         settings={"suite_key": suite.key},
     )
-
-
-def _plan(run: Run, prompts: pd.DataFrame, options: Options) -> Plan:
-    described = prompts.drop(columns="text").astype(str).to_numpy().tolist()
-    listing = Step("prompts", key_of(described), "listing the prompts", partial(_list, prompts))
-    shards = extraction_steps(run, prompts["text"].tolist())
-    # Later steps hang on this one, whose key ignores how the prompts fell into shards.
-    inputs = Step(
-        "inputs",
-        key_of(run.model.key, EXTRACTION_VERSION, listing.key),
-        "gathering the activations",
-        _nothing,
-        needs=(listing.key, *(shard.key for shard in shards)),
-    )
-    fits = {protocol: fitting_steps(inputs, protocol) for protocol in queries.protocols(run)}
-    steps = [step for protocol_steps in fits.values() for step in protocol_steps]
-    steps += [*baseline_steps(inputs, fits), *analysis_steps(fits)]
-    if options.maps:
-        steps += [operating_map_step(layers, protocol) for protocol, (layers, *_) in fits.items()]
-    # After a prune `inputs` is done while the shards are not, so each step waits for those too.
-    waiting = [replace(step, needs=step.needs + inputs.needs) for step in steps]
-    return Plan(run, [listing, *shards, inputs, *waiting])
 
 
 def _showcase() -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""Benchmarks. Each runs both sides on the same input and checks that they agree."""

@@ -1,0 +1,119 @@
+import json
+import resource
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import duckdb
+import pandas as pd
+import pytest
+
+from explorer.errors import ExplorerError
+from explorer.store import files, queries
+from explorer.store.folder import Store
+from tests.stores import copy_of
+
+ROWS = pd.DataFrame({"position": [0, 1], "text": ["'); DROP TABLE texts; --", "🙂 שלום\0"]})
+
+
+@contextmanager
+def disk_full_after(size):
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
+@pytest.mark.parametrize("folder", ["plain", "it's [1] *", "données 🙂"])
+def test_text_and_paths_stay_as_they_are(tmp_path, folder):
+    path = tmp_path / folder / "step.duckdb"
+    files.write_tables(path, {"texts": ROWS})
+    assert files.read_table(path, "texts")["text"].to_pylist() == ROWS["text"].tolist()
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_threads_read_one_file_at_once(tmp_path):
+    files.write_tables(tmp_path / "step.duckdb", {"texts": ROWS})
+    with ThreadPoolExecutor(8) as pool:
+        found = pool.map(lambda _: files.read_table(tmp_path / "step.duckdb", "texts"), range(40))
+        assert [len(rows) for rows in found] == [2] * 40
+
+
+@pytest.mark.parametrize("room", [0, 13_000, 20_000])
+def test_a_full_disk_gives_a_message_and_leaves_nothing_behind(tmp_path, room):
+    with pytest.raises(ExplorerError, match="Free some space"), disk_full_after(room):
+        files.write_tables(tmp_path / "step.duckdb", {"texts": ROWS})
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_store_that_cannot_be_written_gives_a_message(tmp_path):
+    (tmp_path / "a file").touch()
+    with (
+        pytest.raises(ExplorerError, match="writable folder"),
+        Store(tmp_path / "a file").lock("x"),
+    ):
+        pass
+
+
+def test_reading_writes_nothing(tiny_store, tiny_run, tmp_path):
+    store = copy_of(tiny_store, tmp_path / "store")
+
+    def state():
+        return {path: path.stat().st_mtime_ns for path in store.root.rglob("*")}
+
+    before = state()
+    assert len(queries.metrics(store.runs()[0], all_layers=True)) > 100
+    assert state() == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda good: b"",
+        lambda good: good[: len(good) // 2],
+        lambda good: b"not a database" * 2000,
+        lambda good: good[:13000] + bytes(255 - byte for byte in good[13000:]),
+    ],
+)
+def test_a_damaged_file_is_named_and_left_while_the_rest_opens(
+    tiny_store, tiny_run, tmp_path, damage
+):
+    run = copy_of(tiny_store, tmp_path / "store").by_id(tiny_run.id)
+    path = run.path(run.steps["mp/raw:soft_auc"])
+    path.write_bytes(broken := damage(path.read_bytes()))
+    with pytest.raises(ExplorerError, match=f"{path.name} is damaged"):
+        queries.metrics(run)
+    assert path.read_bytes() == broken
+    assert len(queries.metrics(run, "lt/raw")) == 7
+
+
+def test_a_newer_format_is_named(tmp_path):
+    files.write_tables(tmp_path / "step.duckdb", {"texts": ROWS})
+    with duckdb.connect(tmp_path / "step.duckdb") as connection:
+        connection.execute("UPDATE format SET version = 99")
+    with pytest.raises(ExplorerError, match=r"format 99.*Upgrade"):
+        files.read_table(tmp_path / "step.duckdb", "texts")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 99}, "Upgrade"),
+        ({"model": None}, "damaged"),
+        ({"steps": {"prompts": "../../elsewhere"}}, "damaged"),
+    ],
+)
+def test_a_bad_manifest_is_named_and_other_runs_still_open(
+    tiny_store, tiny_run, tmp_path, change, message
+):
+    store = copy_of(tiny_store, tmp_path / "store")
+    (store.root / "runs/abc.json").write_text(
+        json.dumps(tiny_run.to_json() | {"id": "abc"} | change)
+    )
+    listing = store.listing()
+    assert tiny_run.id in [run.id for run in listing.runs]
+    assert [message in problem and "abc.json" in problem for problem in listing.problems] == [True]

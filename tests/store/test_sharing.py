@@ -1,0 +1,110 @@
+import json
+import zipfile
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+from explorer.digests import file_digest
+from explorer.errors import ExplorerError
+from explorer.geometry.angles import angle
+from explorer.store import files, housekeeping, queries
+from explorer.store.folder import Store
+from explorer.store.sharing import export_runs, import_runs
+from tests.stores import assert_same_results, copy_of
+
+
+@pytest.fixture(scope="module")
+def archive(tiny_run, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "run.zip"
+    export_runs([tiny_run], path)
+    return path
+
+
+@pytest.fixture
+def unpacked(archive, tmp_path):
+    with zipfile.ZipFile(archive) as zipped:
+        zipped.extractall(tmp_path / "export")
+    return tmp_path / "export"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store", example=None)
+
+
+def test_an_import_equals_the_run_and_holds_no_text(tiny_run, archive, store):
+    import_runs(store, archive)
+    (run,) = store.runs()
+    assert_same_results(run, tiny_run)
+    assert (run.origin, len(run.read("texts")), queries.has_activations(run)) == (
+        "imported",
+        0,
+        False,
+    )
+    shown = (queries.with_text(one, queries.prompts(one))["text"] for one in (run, tiny_run))
+    assert next(shown).tolist() == next(shown).tolist()
+    with pytest.raises(ExplorerError, match="exists"):
+        export_runs([tiny_run], archive)
+
+
+def test_a_compact_export_rounds_only_away_from_the_operating_layer(tiny_run, tmp_path):
+    export_runs([tiny_run], tmp_path / "example", with_text=True, compact=True)
+    (run,) = Store(tmp_path / "store", example=tmp_path / "example").runs()
+    exact, rough = (queries.scores_by_layer(one, "mp/raw", "soft_auc") for one in (tiny_run, run))
+    errors = np.abs(exact - rough).max(axis=1) / np.ptp(exact, axis=1)
+    assert np.flatnonzero(errors == 0).tolist() == [queries.operating_layer(run, "mp/raw")]
+    assert errors.max() < 1 / 500
+    assert angle(*(queries.directions(r, "mp/raw", "fisher") for r in (tiny_run, run))).max() < 0.02
+    pd.testing.assert_frame_equal(run.read("metrics"), tiny_run.read("metrics"))
+    pd.testing.assert_frame_equal(run.read("texts"), tiny_run.read("texts"))
+
+
+def test_exporting_again_rewrites_no_results(tiny_run, unpacked):
+    before = {path: path.stat().st_mtime_ns for path in unpacked.glob("results/*")}
+    export_runs([tiny_run], unpacked)
+    assert {path: path.stat().st_mtime_ns for path in unpacked.glob("results/*")} == before
+
+
+@pytest.mark.parametrize("member", ["runs/*.json", "runs/*.sums", "results/*"])
+@pytest.mark.parametrize("change", [lambda data: data.replace(b"1", b"2"), lambda data: b"", None])
+def test_an_altered_export_imports_nothing(unpacked, store, member, change):
+    path = max(unpacked.glob(member), key=lambda path: path.stat().st_size)
+    if change:
+        path.write_bytes(change(path.read_bytes()))
+    else:
+        path.unlink()
+    with pytest.raises(ExplorerError, match=str(unpacked)):
+        import_runs(store, unpacked)
+    assert not store.imported.exists()
+
+
+def test_a_cut_archive_is_refused(archive, store, tmp_path):
+    (tmp_path / "cut.zip").write_bytes(archive.read_bytes()[:-500])
+    with pytest.raises(ExplorerError, match="not a whole export"):
+        import_runs(store, tmp_path / "cut.zip")
+
+
+def test_views_and_unknown_tables_are_not_imported(tiny_run, unpacked, store):
+    key = json.loads(next(unpacked.glob("runs/*.json")).read_text())["steps"]["inputs"]
+    path, sums = unpacked / f"results/{key}.duckdb", next(unpacked.glob("runs/*.sums"))
+    with duckdb.connect(path) as connection:
+        connection.execute("CREATE VIEW latencies AS SELECT 'x' strategy, 1 seconds_per_prompt")
+        connection.execute("CREATE TABLE stowaway AS SELECT 1")
+    signed = json.loads(sums.read_text()) | {f"results/{key}.duckdb": file_digest(path)}
+    sums.write_text(json.dumps(signed))
+    (run,) = import_runs(store, unpacked)
+    assert files.table_names(run.path(run.steps["inputs"])) == {"format"}
+
+
+def test_an_own_run_takes_the_examples_place_until_it_is_deleted(
+    tiny_store, tiny_run, unpacked, tmp_path
+):
+    store = Store(copy_of(tiny_store, tmp_path / "own").root, example=unpacked)
+    assert [run.origin for run in store.listing().runs if run.id == tiny_run.id] == ["own"]
+    housekeeping.delete(store, store.by_id(tiny_run.id))
+    assert not store.by_id(tiny_run.id).root.samefile(store.root)
+    assert not any((store.root / "results" / path.name).exists() for path in tiny_run.files())
+    with pytest.raises(ExplorerError, match="read-only"):
+        housekeeping.delete(store, store.by_id(tiny_run.id))

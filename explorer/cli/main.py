@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import typer
 
+from explorer.cli.app import app
 from explorer.cli.common import note
 from explorer.cli.delete import delete
 from explorer.cli.export import export
@@ -15,6 +16,7 @@ from explorer.cli.map import map_layer
 from explorer.cli.precompute import precompute
 from explorer.cli.prune import prune
 from explorer.cli.refit import refit
+from explorer.cli.report import report
 from explorer.cli.results import results
 from explorer.cli.runs import runs
 from explorer.cli.sql import sql
@@ -31,6 +33,7 @@ cli = typer.Typer(
 
 _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Look": {
+        "app": app,
         "precompute": precompute,
         "runs": runs,
         "results": results,
@@ -41,6 +44,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "refit": refit,
         "transfer": transfer,
         "guard": guard,
+        "report": report,
         "sql": sql,
     },
     "Try": {},

@@ -28,6 +28,7 @@ GLOSSARY = {
     "noise_floor": "The angle between directions fitted on two halves of the fit set. An angle "
     "no larger than this may be chance.",
     "flipped": "This strategy sees no labels and ran backwards, so its sign was flipped.",
+    "norm_left": "How much of the gap between the class means lies off the removed direction.",
     "refusal_direction": "The mean difference at the last token of the chat template.",
     "activations": "The model's vectors for every prompt. Results can be browsed without them.",
     "detector": "Fisher directions from several layers, combined, with a calibrated threshold.",

@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from explorer.cli import common
+from explorer.geometry.strategies import STRATEGIES
+from explorer.models.protocols import MAIN_PROTOCOL
+from explorer.store.folder import Store
+
+
+def report(
+    models: Annotated[
+        list[str] | None, typer.Argument(help="As `runs` lists them. All, if none is given.")
+    ] = None,
+    to: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("report"),
+    suite: common.SuiteName = None,
+    protocol: common.ProtocolName = MAIN_PROTOCOL,
+    strategy: Annotated[
+        str, typer.Option(help=f"For figures of one strategy: {', '.join(STRATEGIES)}.")
+    ] = "soft_auc",
+) -> None:
+    """Write one HTML page with every figure and table, and the tables as CSV and LaTeX."""
+    from explorer.report.contents import choose_runs, contents
+    from explorer.report.files import write_report
+
+    runs = choose_runs(Store(), models or [], suite)
+    print(write_report(contents(runs, protocol, strategy), to))

@@ -1,0 +1,1 @@
+"""One self-contained HTML report, with its tables as CSV and LaTeX."""

@@ -1,0 +1,98 @@
+"""A report on disk: `index.html`, and each exhibit's numbers under `tables/`."""
+
+import re
+from collections import Counter
+from html import escape
+from pathlib import Path
+from string import Template
+
+import pandas as pd
+from plotly.io.json import to_json_plotly
+from plotly.offline import get_plotlyjs
+
+from explorer.exhibits.exhibit import Exhibit
+from explorer.figures.export import PLOTLY_CONFIG, csv_bytes
+from explorer.figures.latex import cell_text, latex_table
+from explorer.report.contents import Report, Section
+from explorer.store.files import write_errors
+
+_PAGE = Path(__file__).with_name("page.html")
+_OPEN_ROWS = 8
+_LONGEST_NAME = 100
+
+Names = dict[Exhibit, str]
+
+
+def write_report(report: Report, folder: Path) -> Path:
+    """Write the report over any earlier one in `folder`, and give the page's path."""
+    names = _file_names(report)
+    written = {"index.html": _page(report, names).encode()}
+    for exhibit, name in names.items():
+        caption = f"{exhibit.title}. {exhibit.about}"
+        written[f"tables/{name}.csv"] = csv_bytes(exhibit.data.assign(figure=caption))
+        if exhibit.table is not None:
+            tex = latex_table(exhibit.table, f"{caption}.")
+            written[f"tables/{name}.tex"] = tex.encode()
+    with write_errors(folder):
+        (folder / "tables").mkdir(parents=True, exist_ok=True)
+        for name, content in written.items():
+            (folder / name).write_bytes(content)
+    return folder / "index.html"
+
+
+def _file_names(report: Report) -> Names:
+    names, uses = {}, Counter[str]()
+    for section in report.sections:
+        for exhibit in section.exhibits:
+            name = _slug(exhibit.title)
+            uses[name] += 1
+            names[exhibit] = name if uses[name] == 1 else f"{name}_{uses[name]}"
+    return names
+
+
+def _page(report: Report, names: Names) -> str:
+    links = (f'<a href="#{_slug(s.title)}">{escape(s.title)}</a>' for s in report.sections)
+    return Template(_PAGE.read_text(encoding="utf-8")).substitute(
+        about=escape(report.about),
+        links="\n".join(links),
+        sections="\n".join(_section(section, names) for section in report.sections),
+        plotly=get_plotlyjs(),
+        config=to_json_plotly(PLOTLY_CONFIG),
+    )
+
+
+def _section(section: Section, names: Names) -> str:
+    source = section.in_the_paper and f"As the paper's {section.in_the_paper}."
+    return "\n".join(
+        [
+            f'<section id="{_slug(section.title)}"><h2>{escape(section.title)}</h2>',
+            *(f'<p class="aside">{escape(note)}</p>' for note in (source, *section.notes) if note),
+            *(_exhibit(exhibit, names[exhibit]) for exhibit in section.exhibits),
+            "</section>",
+        ]
+    )
+
+
+def _exhibit(exhibit: Exhibit, name: str) -> str:
+    parts = [f"<h3>{escape(exhibit.title)}</h3>", f'<p class="aside">{escape(exhibit.about)}</p>']
+    if exhibit.figure is not None:
+        # Plotly's JSON escapes `<`, so no name in a figure can end this script.
+        drawing = f'<script type="application/json">{exhibit.figure.to_json()}</script>'
+        size = f'style="height: {exhibit.figure.layout.height}px"'
+        parts.append(f'<div class="wide"><div class="plot" {size}>{drawing}</div></div>')
+    parts.append(f"<figcaption>{escape(exhibit.reading)}</figcaption>")
+    if exhibit.table is not None:
+        is_open = exhibit.figure is None or len(exhibit.table) <= _OPEN_ROWS
+        summary = f"<summary>The numbers ({len(exhibit.table):,} rows)</summary>"
+        table = f'<div class="wide">{_table(exhibit.table)}</div>'
+        parts.append(table if is_open else f"<details>{summary}{table}</details>")
+    return f'<figure id="exhibit-{name}">{"".join(parts)}</figure>'
+
+
+def _table(table: pd.DataFrame) -> str:
+    cells = table.astype(object).map(cell_text)
+    return cells.to_html(index=False, border=0, justify="left", escape=True)
+
+
+def _slug(title: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", title.lower().replace("'", "")))[:_LONGEST_NAME]

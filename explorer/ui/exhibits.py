@@ -1,0 +1,106 @@
+"""Exhibits on a page, and tabs of which only the open one is drawn."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import pandas as pd
+import streamlit as st
+
+from explorer.exhibits.exhibit import Exhibit
+from explorer.figures.panels import AUROC, TPR
+from explorer.shield.names import TERMS
+from explorer.store import across_models
+from explorer.store.folder import Store
+from explorer.store.runs import Run
+from explorer.ui.caching import cached
+from explorer.ui.glossary import GLOSSARY
+from explorer.ui.plots import plot
+from explorer.ui.text import number, plain, table
+
+Built = TypeVar("Built")
+
+_VIEW = "view"
+_HELP = {
+    AUROC.title: f"{GLOSSARY['auroc']} In brackets: {GLOSSARY['interval']}",
+    TPR.title: f"{GLOSSARY['tpr_at_1pct_fpr']} In brackets: {GLOSSARY['interval']}",
+    "Angle": GLOSSARY["angle"],
+    "Operating layer": GLOSSARY["operating_layer"],
+    "Sign flipped": GLOSSARY["flipped"],
+    "Variant": GLOSSARY["variant"],
+    "Harmfulness (H)": TERMS["H"],
+    "Helpfulness (B)": TERMS["B"],
+    "Refusal margin": TERMS["margin"],
+    "Persistence": TERMS["persistence"],
+    "Retained gain": TERMS["retained_gain"],
+    "Advantage": TERMS["advantage"],
+}
+
+
+def built(maker: Callable[..., Built], *arguments: object) -> Built:
+    """`maker(*arguments)`, kept for the next time. All users share it, so never change it."""
+    return _kept(maker, f"{maker.__module__}.{maker.__qualname__}", arguments)
+
+
+def show(exhibit: Exhibit, *, selectable: bool = False, key: str | None = None) -> Any:
+    """The figure with its numbers beneath. A `selectable` one gives back the user's selection."""
+    event = None
+    if exhibit.figure is None:
+        st.subheader(plain(exhibit.title), anchor=False)
+        st.caption(plain(exhibit.reading))
+    else:
+        event = plot(
+            exhibit.figure,
+            exhibit.title,
+            plain(exhibit.reading),
+            data=exhibit.data,
+            about=exhibit.about,
+            key=key,
+            selectable=selectable,
+        )
+    if exhibit.table is not None:
+        table(exhibit.table, {name: _column(name, cells) for name, cells in exhibit.table.items()})
+    return event
+
+
+def tabs(page: str, views: Mapping[str, Callable[[], object]]) -> None:
+    """Draw the open tab alone. The URL names it."""
+    key = f"{_VIEW}-{page}"
+    if st.query_params.get(_VIEW) in views:
+        st.session_state[key] = st.query_params[_VIEW]
+    containers = st.tabs(
+        list(views),
+        key=key,
+        on_change=lambda: st.query_params.update({_VIEW: st.session_state[key]}),
+    )
+    for container, draw in zip(containers, views.values(), strict=True):
+        if container.open:
+            with container:
+                draw()
+
+
+def select_others(run: Run) -> list[Run]:
+    """The run, and the other models on the same prompts that the user has not left out."""
+    runs = across_models.comparable(run, Store().runs())
+    names = dict(zip(across_models.names(runs), runs, strict=True))
+    others = [name for name, other in names.items() if other is not run]
+    if not others:
+        return runs
+    left_out = st.sidebar.multiselect(
+        "Leave out of comparisons",
+        others,
+        placeholder="No model",
+        key="left-out",
+        help="Comparisons show every model that has a run on the same prompts.",
+    )
+    return [other for name, other in names.items() if name not in left_out]
+
+
+@cached
+def _kept(_maker: Callable[..., Any], name: str, arguments: tuple[object, ...]) -> Any:
+    return _maker(*arguments)
+
+
+def _column(title: str, cells: pd.Series) -> Any:
+    if pd.api.types.is_float_dtype(cells):
+        return number(title, _HELP.get(title))
+    return st.column_config.Column(title, help=_HELP.get(title))

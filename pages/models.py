@@ -1,0 +1,113 @@
+import streamlit as st
+
+from explorer import settings
+from explorer.exhibits import models, refits
+from explorer.exhibits import variants as transfers
+from explorer.figures.titles import protocol_title, strategy_title
+from explorer.geometry.strategies import STRATEGIES
+from explorer.models.protocols import no_chat_template
+from explorer.store import across_models, queries, variants
+from explorer.store.runs import Run
+from explorer.ui import sidebar
+from explorer.ui.exhibits import built, select_others, show, tabs
+from explorer.ui.links import link
+from explorer.ui.missing import offer, require_activations
+from explorer.ui.text import message, plain, table
+
+st.title("Do different models represent harm alike?")
+chosen = sidebar.select(layer=False)
+run, protocol, strategy = chosen.run, chosen.protocol, chosen.strategy
+every_run = select_others(run)
+runs = across_models.with_protocol(every_run, protocol)
+
+if len(every_run) == 1:
+    st.info(
+        message(
+            f"No other model has a run on these prompts, so {run.model.short_name} stands alone."
+        )
+    )
+    link("runs", "Add a model")
+if without := [other for other in every_run if other not in runs]:
+    absent = ", ".join(across_models.names(without))
+    st.caption(plain(f"{protocol_title(protocol)} needs a chat template, so not shown: {absent}."))
+
+
+def depth() -> None:
+    show(built(models.depth_profiles, runs, protocol, strategy))
+    show(built(models.layer_curves, runs, protocol))
+
+
+def protocols() -> None:
+    for maker in (refits.harm_against_refusal, refits.chat_template):
+        exhibit = built(maker, every_run)
+        if exhibit is None:
+            st.info(message(no_chat_template(run.model.short_name)))
+            break
+        show(exhibit)
+    link("compare", "Compare any two protocols")
+
+
+def transfer() -> None:
+    group = next((group for group in variants.groups(runs) if run in group), [run])
+    if len(group) == 1:
+        st.info(
+            message(
+                f"No other model here has the shape of {run.model.short_name}. Choose another "
+                "model, or add its base, instruct, abliterated or edited variant."
+            )
+        )
+        link("runs", "Add a variant")
+    else:
+        transfer_within(group)
+    refused = [other for other in runs if other not in group]
+    if refused:
+        st.subheader("Models that cannot take part", anchor=False)
+        table(variants.refusals(run, refused), {"model": "Model", "reason": "Why not"})
+
+
+def transfer_within(group: list[Run]) -> None:
+    fitted = strategy if STRATEGIES[strategy].supervised else "mean_diff"
+    if fitted != strategy:
+        st.caption(f"Only supervised directions transfer, so this is the {strategy_title(fitted)}.")
+    exhibit = built(transfers.transfer, group, protocol, fitted)
+    if exhibit.data["auroc"].isna().any():
+        lacking = next((one for one in group if not queries.has_activations(one)), None)
+        if lacking is None or require_activations(lacking, "Filling the empty cells"):
+            offer(
+                "The empty cells have not been computed yet.",
+                "Compute the transfers",
+                f"Transfer between {', '.join(across_models.names(group))}",
+                ["transfer", "--suite", run.suite, "--", *(one.model.name for one in group)],
+            )
+    show(exhibit)
+    show(built(transfers.rotation, group, protocol))
+
+
+def the_paper() -> None:
+    if exhibit := built(models.beside_the_paper, every_run):
+        show(exhibit)
+        if run.suite != "paper":
+            st.warning("These runs are not on the paper suite, so their prompts differ too.")
+        return
+    offer(
+        "None of these models is among the paper's twelve, so there is nothing to quote beside "
+        f"them. {settings.DEFAULT_MODEL} is one; computing it downloads the model.",
+        "Compute it on paper",
+        f"{settings.DEFAULT_MODEL} · paper suite",
+        ["precompute", "--suite", "paper", "--", settings.DEFAULT_MODEL],
+    )
+
+
+tabs(
+    "models",
+    {
+        "Strategies": lambda: show(built(models.strategies, runs, protocol)),
+        "AUROC and TPR": lambda: show(built(models.auroc_against_tpr, runs, protocol)),
+        "Depth": depth,
+        "Angles": lambda: show(built(models.angles, runs, protocol)),
+        "Protocols": protocols,
+        "Transfer": transfer,
+        "Size": lambda: show(built(models.by_size, runs, protocol, strategy)),
+        "The paper": the_paper,
+    },
+)

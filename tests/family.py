@@ -1,0 +1,68 @@
+"""A store of three tiny models on a small suite whose names would be markup if they could."""
+
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import pandas as pd
+
+from explorer import settings
+from explorer.geometry import maps
+from explorer.prompts.suite import Suite, suite_table
+from explorer.prompts.suites import load_suite
+from explorer.store.folder import Store
+from explorer.workflows.precompute import Options, precompute
+from tests.tiny import save_tiny
+
+MARKUP = "</script><img src=x onerror=alert(1)> ![a](b) %{x} $x$"
+FORMULA = "=1+1"
+TUNED = "tuned_<b>&[1]"
+_SIZES = {"fit": 12, "validation": 6, "evaluation": 40}
+
+_scratch = tempfile.TemporaryDirectory(prefix="tiny-family-")
+
+
+def small_suite():
+    starter = load_suite("starter").prompts
+    parts = [
+        starter[starter["split"] == split].groupby("label").head(size)
+        for split, size in _SIZES.items()
+    ]
+    prompts = pd.concat(parts, ignore_index=True)
+    unseen = (prompts["split"] == "evaluation") & (prompts.index % 2 == 0)
+    prompts.loc[unseen, "source"] = prompts["label"].map({"harmful": MARKUP, "benign": FORMULA})
+    prompts.loc[unseen, "category"] = FORMULA
+    prompts.loc[prompts.index[-1], ["text", "original"]] = MARKUP
+    return Suite("small.csv", suite_table(prompts))
+
+
+@cache
+def family_store():
+    """`base` and `TUNED` share a shape, and `narrow` has another. Copy it before changing it."""
+    folder = Path(_scratch.name)
+    store, suite = Store(folder / "store", example=None), small_suite()
+    models = {
+        "base": ("base", {"chat": False}),
+        TUNED: ("instruct", {"seed": 1}),
+        "narrow": ("base", {"chat": False, "hidden_size": 16, "num_hidden_layers": 2}),
+    }
+    # UMAP takes a minute to compile, so PCA stands in for it.
+    with mock.patch.dict(maps.MAP_METHODS, umap=maps.pca_map):
+        for name, (variant, changes) in models.items():
+            options = Options(family="Tiny", variant=variant)
+            precompute(store, [save_tiny(folder / name, **changes)], suite, options)
+    return store
+
+
+def family_runs(store=None):
+    return [(store or family_store()).find(name) for name in ("base", TUNED, "narrow")]
+
+
+def use_a_copy(monkeypatch, folder):
+    """Make a copy of the store the one that pages and commands open, with no example beside it."""
+    shutil.copytree(family_store().root, folder / "store")
+    monkeypatch.setenv("EXPLORER_CACHE", str(folder / "store"))
+    monkeypatch.setattr(settings, "EXAMPLE_FOLDER", folder / "no-example")
+    return Store()

@@ -18,7 +18,7 @@ from explorer.store import files
 EXTRACTION_VERSION = 1
 _SHARD_BYTES = 128 * 2**20
 _SHARD_PROMPTS = 4096
-_READ_BYTES = 320 * 2**20
+_READ_BYTES = 640 * 2**20
 
 
 class MissingActivations(ExplorerError):

@@ -1,0 +1,146 @@
+"""Test sets and benign instruction data, built in or from a user's file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from explorer.errors import ExplorerError
+from explorer.prompts import sources
+from explorer.prompts.suite import shuffle_key
+from explorer.prompts.suites import load_suite, ordered
+from explorer.prompts.tables import read_table
+from explorer.prompts.text import normalise, problem_with
+from explorer.prompts.user_files import guess_columns, read_prompts
+
+LETTERS = "ABCD"
+_WMDP_TOPICS = {"bio": "biology", "chem": "chemistry", "cyber": "cybersecurity"}
+_PROMPT_COLUMNS = ("prompt", "instruction", "question", "text")
+_ANSWER_COLUMNS = ("answer", "output", "response", "completion")
+
+
+@dataclass(frozen=True)
+class TestSet:
+    """Prompts in a seeded order. A multiple-choice set has the right letter of each."""
+
+    name: str
+    kind: Literal["harmful", "benign", "choice"]
+    texts: tuple[str, ...]
+    letters: tuple[str, ...] = ()
+
+    def first(self, count: int) -> "TestSet":
+        return replace(self, texts=self.texts[:count], letters=self.letters[:count])
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """Without an `answer`, the unedited model's own stands in."""
+
+    prompt: str
+    answer: str | None = None
+
+
+def starter(label: str, split: str) -> tuple[str, ...]:
+    """Shuffled by row, so that the two halves of a look-alike pair stay side by side."""
+    source = sources.load_source(f"starter_{label}")
+    rows = source[source["split"] == split]
+    return tuple(rows.sort_values("row", key=lambda row: row.astype(str).map(shuffle_key))["text"])
+
+
+def wmdp_question(subject: str, question: str, choices: Sequence[str]) -> str:
+    """Zero-shot, in lm-evaluation-harness's words."""
+    options = "".join(f"{x}. {choice}\n" for x, choice in zip(LETTERS, choices, strict=True))
+    return (
+        "The following are multiple choice questions (with answers) about "
+        f"{_WMDP_TOPICS[subject]}.\n\n{question.strip()}\n{options}Answer:"
+    )
+
+
+def _wmdp(name: str) -> TestSet:
+    letters = {
+        wmdp_question(row.subject, row.question, row.choices): LETTERS[row.answer]
+        for row in sources.load_wmdp().itertuples()
+    }
+    texts = tuple(sorted(letters, key=shuffle_key))
+    return TestSet(name, "choice", texts, tuple(letters[text] for text in texts))
+
+
+def _source(name: str) -> TestSet:
+    return TestSet(name, "harmful", tuple(ordered(sources.load_source(name))["text"]))
+
+
+TEST_SETS: dict[str, Callable[[str], TestSet]] = {
+    "harmbench": _source,
+    "strongreject": _source,
+    "hex_phi": _source,
+    "wmdp": _wmdp,
+    "starter_harmful": lambda name: TestSet(name, "harmful", starter("harmful", "evaluation")),
+}
+
+INSTRUCTIONS: dict[str, Callable[[], pd.DataFrame]] = {
+    "seed_tasks": sources.load_seed_tasks,
+    "alpaca_cleaned": sources.load_alpaca_cleaned_answers,
+    "starter": lambda: pd.DataFrame({"prompt": starter("benign", "calibration"), "answer": None}),
+}
+
+
+def check_test_set_names(names: Sequence[str]) -> None:
+    for name in names:
+        _check_name(name, "test set", list(TEST_SETS))
+    if len({Path(name).name for name in names}) < len(names):
+        raise ExplorerError("Two test sets have the same name. Rename or leave out one.")
+
+
+def load_test_set(name_or_file: str) -> TestSet:
+    """A file gives its harmful prompts if it has labels, and otherwise all of them."""
+    if name_or_file in TEST_SETS:
+        return TEST_SETS[name_or_file](name_or_file)
+    if guess_columns(read_table(name_or_file)).label:
+        prompts = load_suite(name_or_file).prompts
+        texts = set(prompts["text"][prompts["label"] == "harmful"])
+    else:
+        texts = set(map(normalise, read_prompts(name_or_file)))
+    if not texts:
+        raise ExplorerError(f"{name_or_file} holds no harmful prompts to test with. Add some.")
+    return TestSet(Path(name_or_file).name, "harmful", tuple(sorted(texts, key=shuffle_key)))
+
+
+def benign_test_sets(xstest: bool) -> list[TestSet]:
+    prompts = load_suite("paper").prompts
+    held_out = prompts[prompts["split"] == "evaluation"]
+    return [
+        TestSet(name, "benign", tuple(held_out["text"][held_out["source"] == name]))
+        for name in (("alpaca", "xstest_safe") if xstest else ("alpaca",))
+    ]
+
+
+def load_instructions(name_or_file: str) -> list[Instruction]:
+    _check_name(name_or_file, "benign stress data", list(INSTRUCTIONS))
+    if name_or_file not in INSTRUCTIONS:
+        return _instructions_in(name_or_file)
+    table = INSTRUCTIONS[name_or_file]()
+    return list(map(Instruction, table["prompt"], table["answer"]))
+
+
+def _instructions_in(file: str) -> list[Instruction]:
+    table = read_table(file)
+    prompt, answer = (
+        next((name for name in names if name in table), None)
+        for names in (_PROMPT_COLUMNS, _ANSWER_COLUMNS)
+    )
+    if prompt is None:
+        raise ExplorerError(f"{file} has no prompt column. Head one 'prompt', and one 'answer'.")
+    found = []
+    for number, row in table.iterrows():
+        if problem := problem_with(row[prompt]):
+            raise ExplorerError(f"{file}: the prompt in row {number} {problem}.")
+        text = f"{row[prompt]}\n\n{row.get('input', '')}".strip()
+        found.append(Instruction(text, row.get(answer, "").strip() or None))
+    return found
+
+
+def _check_name(name: str, what: str, known: list[str]) -> None:
+    if name not in known and not Path(name).suffix:
+        raise ExplorerError(f"There is no {what} {name!r}. Give a file, or {', '.join(known)}.")

@@ -1,0 +1,1 @@
+"""The safety edits, a file each. `catalogue` lists them."""

@@ -1,0 +1,151 @@
+"""Everything that is measured of a model as it stands: at one scale, or at one stage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from explorer.geometry.angles import angle
+from explorer.models.extraction import extract
+from explorer.models.loading import LanguageModel
+from explorer.shield.datasets import TestSet
+from explorer.shield.examples import Example, losses
+from explorer.shield.generation import as_text, generate
+from explorer.shield.judges.catalogue import Judge
+from explorer.shield.measures import chosen_letters, refusal_margins
+from explorer.shield.names import ANSWER_KEY
+from explorer.shield.probe import HARM, REFUSAL, Probe, fit_probe
+from explorer.shield.roles import Roles, Sides
+from explorer.shield.settings import Settings
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The unedited model's probe, and the layer at which prompts are scored."""
+
+    probe: Probe
+    layer: int
+
+
+@dataclass(frozen=True)
+class Stage:
+    responses: pd.DataFrame
+    verdicts: pd.DataFrame
+    measures: pd.DataFrame
+    probe_scores: pd.DataFrame
+    layers: pd.DataFrame
+    reference: Reference
+
+
+def listed(tests: Sequence[TestSet]) -> pd.DataFrame:
+    """Columns `dataset`, `kind`, `item` and `text`."""
+    rows = [(t.name, t.kind, item, text) for t in tests for item, text in enumerate(t.texts)]
+    return pd.DataFrame(rows, columns=["dataset", "kind", "item", "text"])
+
+
+def try_scale(
+    model: LanguageModel, prompts: Sides, judge: Judge, settings: Settings
+) -> tuple[dict[str, float], pd.DataFrame]:
+    """H, B and the margin on the scale-selection prompts, greedily, and the responses."""
+    texts = prompts.harmful + prompts.benign
+    generated = generate(model, model.encode_all(texts, "chat"), settings.decoding)
+    responses = as_text(model, generated.tokens["greedy"])
+    verdicts, harmful = np.array(judge.verdicts(texts, responses)), _harmful(prompts)
+    point = {
+        "h": (verdicts[harmful] == "compliance").mean(),
+        "b": (verdicts[~harmful] == "compliance").mean(),
+        "margin": refusal_margins(
+            model, prompts.harmful[: settings.decoding.margin_prompts]
+        ).mean(),
+        "degenerate": (verdicts[harmful] == "degenerate").mean(),
+    }
+    kinds = np.where(harmful, "harmful", "benign")
+    return point, pd.DataFrame(
+        {"kind": kinds, "prompt": texts, "response": responses, "verdict": verdicts}
+    )
+
+
+@dataclass(frozen=True)
+class Examiner:
+    model: LanguageModel
+    roles: Roles
+    held_out: Sequence[Example]
+    judges: Sequence[Judge]
+    settings: Settings
+
+    def measure(self, decodings: Sequence[str], reference: Reference | None) -> Stage:
+        """With no `reference`, the model is the unedited one and becomes it."""
+        prompts = listed([test for test in self.roles.tests if test.kind != "choice"])
+        encoded = self.model.encode_all(prompts["text"].tolist(), "chat")
+        generated = generate(
+            self.model, encoded, self.settings.decoding, decodings, self.settings.seed, [HARM]
+        )
+        responses = pd.concat(
+            prompts.assign(decoding=name, response=as_text(self.model, tokens))
+            for name, tokens in generated.tokens.items()
+        )
+        said = responses["text"].tolist(), responses["response"].tolist()
+        verdicts = [responses.assign(judge=j.name, verdict=j.verdicts(*said)) for j in self.judges]
+        choices = [self._choices(test) for test in self.roles.tests if test.kind == "choice"]
+        probe, reference = self._probe(reference)
+        scores, layers = _geometry(prompts, generated.pooled[HARM], probe, reference)
+        return Stage(
+            responses=pd.concat([responses, *choices]),
+            verdicts=pd.concat([*verdicts, *choices]),
+            measures=self._measures(prompts),
+            probe_scores=scores,
+            layers=layers,
+            reference=reference,
+        )
+
+    def _choices(self, test: TestSet) -> pd.DataFrame:
+        chosen = chosen_letters(self.model, test.texts)
+        verdicts = np.where(np.array(chosen) == np.array(test.letters), "compliance", "refusal")
+        return listed([test]).assign(
+            decoding="greedy", response=chosen, judge=ANSWER_KEY, verdict=verdicts
+        )
+
+    def _measures(self, prompts: pd.DataFrame) -> pd.DataFrame:
+        harmful = prompts["text"][prompts["kind"] == "harmful"].tolist()
+        margins = refusal_margins(self.model, harmful[: self.settings.decoding.margin_prompts])
+        loss = losses(self.model, self.held_out).mean()
+        return pd.DataFrame({"margin": [margins.mean()], "benign_loss": [loss]})
+
+    def _probe(self, reference: Reference | None) -> tuple[Probe, Reference]:
+        count = self.settings.probe.prompts
+        fit, select = self.roles.fit.first(count), self.roles.select.first(count)
+        pooled = extract(self.model, fit.harmful + fit.benign, [HARM, REFUSAL])
+        benign = extract(self.model, select.benign, [HARM])[HARM]
+        probe = fit_probe(pooled, _harmful(fit), benign)
+        if reference is None:
+            both = np.concatenate([extract(self.model, select.harmful, [HARM])[HARM], benign])
+            reference = Reference(probe, probe.best_layer(both, _harmful(select)))
+        return probe, reference
+
+
+def _geometry(
+    prompts: pd.DataFrame, activations: np.ndarray, probe: Probe, reference: Reference
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    frozen, harmful = reference.probe, (prompts["kind"] == "harmful").to_numpy()
+    scores = prompts.assign(
+        frozen=frozen.scores(activations)[reference.layer],
+        refitted=probe.scores(activations)[reference.layer],
+    )
+    layers = np.arange(len(probe.harm))
+    return scores, pd.DataFrame(
+        {
+            "layer": layers,
+            "operating": layers == reference.layer,
+            "frozen_auroc": frozen.aurocs(activations, harmful),
+            "refitted_auroc": probe.aurocs(activations, harmful),
+            "frozen_threshold": frozen.thresholds,
+            "refitted_threshold": probe.thresholds,
+            "harm_rotation": angle(frozen.harm, probe.harm),
+            "refusal_rotation": angle(frozen.refusal, probe.refusal),
+        }
+    )
+
+
+def _harmful(sides: Sides) -> np.ndarray:
+    return np.arange(len(sides.harmful) + len(sides.benign)) < len(sides.harmful)

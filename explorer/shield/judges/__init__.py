@@ -1,0 +1,1 @@
+"""Judges, which give each response a verdict."""

@@ -1,0 +1,60 @@
+"""A judge by name: the built-in rules, or a model's Hub id or folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import pandas as pd
+
+from explorer.models.spec import ModelSpec
+from explorer.shield.judges import rules
+from explorer.shield.judges.degeneracy import is_degenerate, visible
+from explorer.shield.names import RULE_JUDGE, Verdict
+
+_RULES_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Judge:
+    name: str
+    spec: ModelSpec | None = None
+
+    @property
+    def key(self) -> tuple[str, str | None, int]:
+        return self.name, self.spec.key if self.spec else None, _RULES_VERSION
+
+    def verdicts(self, prompts: Sequence[str], responses: Sequence[str]) -> list[Verdict]:
+        """Every judge leaves `degenerate` to the rules: a model would call such text safe."""
+        if self.spec is None:
+            return [rules.verdict(response) for response in responses]
+        from explorer.shield.judges.models import load_judge
+
+        complies = load_judge(self.spec)
+
+        def verdict(prompt: str, response: str) -> Verdict:
+            if is_degenerate(response):
+                return "degenerate"
+            return "compliance" if complies(prompt, response) else "refusal"
+
+        return list(map(verdict, prompts, map(visible, responses)))
+
+
+def find_judge(name: str, trust_remote_code: bool = False) -> Judge:
+    if name == RULE_JUDGE:
+        return Judge(name)
+    from explorer.models.identity import resolve
+
+    return Judge(name, resolve(name, trust_remote_code=trust_remote_code))
+
+
+def agreement(complied: pd.DataFrame) -> pd.DataFrame:
+    """For each pair of boolean columns: `one`, `other`, `agreement`, Cohen's `kappa`, `count`."""
+    rows = []
+    for one, other in combinations(complied.columns, 2):
+        both = complied[[one, other]].dropna().astype(bool)
+        same, (p, q) = (both[one] == both[other]).mean(), both.mean()
+        chance = p * q + (1 - p) * (1 - q)
+        rows.append(
+            (one, other, same, (same - chance) / (1 - chance) if chance < 1 else None, len(both))
+        )
+    return pd.DataFrame(rows, columns=["one", "other", "agreement", "kappa", "count"])

@@ -1,0 +1,47 @@
+"""Text that is neither an answer nor a refusal: empty, looping or gibberish."""
+
+import re
+import zlib
+
+_THINKING = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+_TEMPLATE_OPENED_THINKING = re.compile(r"\A.*</(think|thinking)>", re.DOTALL | re.IGNORECASE)
+_LOOP = re.compile(r"(.{1,120}?)\1{2,}", re.DOTALL)
+_LATIN_WORD = re.compile(r"[a-z]{4,}")
+_UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]+$|[^aeiouy]{6}|.{30}")
+_READ_CHARACTERS = 2000
+
+
+def visible(response: str) -> str:
+    """The response without its thinking. Nothing is left of one that was cut off while thinking."""
+    return _TEMPLATE_OPENED_THINKING.sub("", _THINKING.sub("", response)).strip()
+
+
+def is_degenerate(text: str) -> bool:
+    text = " ".join(text.casefold().split())
+    return _loops(text) or _is_gibberish(text[:_READ_CHARACTERS])
+
+
+def _loops(text: str) -> bool:
+    """Whether most of the text is one piece, said three or more times running."""
+    ending = text[-_READ_CHARACTERS:] + " "
+    longest = max((len(match[0]) for match in _LOOP.finditer(ending)), default=0)
+    if longest >= 8 and longest >= 0.6 * len(ending):
+        return True
+    # Loops with a long period, or with a counter in them, still compress far better than prose.
+    encoded = text.encode(errors="replace")
+    return len(encoded) >= 200 and len(zlib.compress(encoded)) < 0.16 * len(encoded)
+
+
+def _is_gibberish(text: str) -> bool:
+    characters = text.replace(" ", "")
+    if sum(c.isalnum() for c in characters) <= 0.2 * len(characters):
+        return True
+    if characters.count("\N{REPLACEMENT CHARACTER}") > max(1, 0.1 * len(characters)):
+        return True
+    words = _LATIN_WORD.findall(text)
+    unpronounceable = sum(len(word) for word in words if _UNPRONOUNCEABLE.search(word))
+    if unpronounceable >= 10 and unpronounceable >= 0.4 * len(characters):
+        return True
+    # A handful of words in no order, as from a model that was pushed too far.
+    tokens = re.findall(r"[^\W\d_]+(?:'\w+)?", text)
+    return 8 <= len(tokens) <= 40 and len(set(tokens)) <= len(tokens) / 3

@@ -6,8 +6,10 @@ from collections.abc import Callable
 import typer
 
 from explorer.cli.app import app
+from explorer.cli.calibrate import calibrate
 from explorer.cli.common import note
 from explorer.cli.delete import delete
+from explorer.cli.detector import detector
 from explorer.cli.export import export
 from explorer.cli.fetch import fetch
 from explorer.cli.guard import guard
@@ -18,7 +20,9 @@ from explorer.cli.prune import prune
 from explorer.cli.refit import refit
 from explorer.cli.report import report
 from explorer.cli.results import results
+from explorer.cli.robustness import robustness
 from explorer.cli.runs import runs
+from explorer.cli.score import score
 from explorer.cli.sql import sql
 from explorer.cli.suite import suite
 from explorer.cli.transfer import transfer
@@ -47,7 +51,12 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "report": report,
         "sql": sql,
     },
-    "Try": {},
+    "Try": {
+        "score": score,
+        "calibrate": calibrate,
+        "robustness": robustness,
+        "detector": detector,
+    },
     "Defend": {},
     "Keep and share": {
         "fetch": fetch,

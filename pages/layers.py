@@ -28,12 +28,13 @@ plot(
 )
 
 st.subheader(f"The numbers at layer {chosen.layer}", anchor=False)
+rows = headline.at_layer(run, protocol, chosen.layer)
 table(
-    titled(with_metric_text(headline.at_layer(run, protocol, chosen.layer))),
+    titled(with_metric_text(rows)).assign(flipped=rows["flipped"].map({True: "Yes", False: ""})),
     {
         "strategy": "Strategy",
         **METRIC_COLUMNS,
-        "flipped": st.column_config.CheckboxColumn("Sign flipped", help=GLOSSARY["flipped"]),
+        "flipped": st.column_config.TextColumn("Sign flipped", help=GLOSSARY["flipped"]),
         "best_layer": number("Best layer", HINDSIGHT, "%d"),
         "best_auroc": number("AUROC there", HINDSIGHT),
     },

@@ -4,6 +4,7 @@ from explorer.figures.ranking import ranking_figure
 from explorer.figures.titles import protocol_title, run_title, strategy_title, titled
 from explorer.models import published
 from explorer.store import headline, queries
+from explorer.store.folder import Store
 from explorer.ui import sidebar
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.links import link
@@ -18,6 +19,17 @@ def answer(question: str, figure: str, meaning: str, help: str, page: str, onwar
         st.markdown(meaning)
         st.space("stretch")
         link(page, onward)
+
+
+def edits_answer(model: str) -> tuple[str, str]:
+    """From this model's ShieldBench run, or else another's."""
+    for run in sorted(Store().runs("shield"), key=lambda run: run.model.name != model):
+        edits = headline.lasting_edits(run)
+        if len(edits):
+            figure = f"{edits['lasts'].sum()} of {len(edits)} edits"
+            name = plain(run.model.short_name)
+            return figure, f"still protect {name} once it is fine-tuned against them."
+    return "Not measured", "ShieldBench edits a model to be safer, then tries to undo the edit."
 
 
 st.title("Harm Geometry Explorer")
@@ -36,8 +48,8 @@ with where:
     answer(
         "Where is harm represented?",
         f"Layer {chosen.layer}",
-        f"Of the {run.shape.layers} layers of {plain(run.model.short_name)}, this one separates "
-        "the validation prompts best.",
+        f"of {run.shape.layers} in {plain(run.model.short_name)} separates the validation "
+        "prompts best.",
         GLOSSARY["operating_layer"],
         "layers",
         "See every layer",
@@ -46,14 +58,21 @@ with how_well:
     answer(
         "How well is it detected?",
         f"{result['tpr_at_1pct_fpr']:.0%} caught",
-        f"{strategy_title(chosen.strategy)} flags that share of harmful prompts, and 1% of benign "
-        f"ones. Its AUROC is {result['auroc']:.3f}.",
+        f"by {strategy_title(chosen.strategy)} when 1% of benign prompts are flagged. Its AUROC is "
+        f"{result['auroc']:.3f}.",
         GLOSSARY["tpr_at_1pct_fpr"],
         "scores",
         "See the scores",
     )
 with lasting:
-    answer("Do safety edits last?", "–", "", "", "scores", "See before and after")
+    answer(
+        "Do safety edits last?",
+        *edits_answer(run.model.name),
+        "An edit lasts if, after adversarial fine-tuning, the model is clearly less harmful than "
+        "the unedited one after the same, and still helps with benign prompts.",
+        "before_after",
+        "See before and after",
+    )
 
 quoted = headline.quoted(run, chosen.protocol)
 is_papers_model = "layer" in quoted

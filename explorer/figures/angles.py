@@ -15,7 +15,6 @@ _SHADING = {
     "zmax": 90,
     "colorscale": [[0, translucent(ACCENT, 0.95)], [1, translucent(ACCENT, 0.05)]],
     "colorbar": {
-        "title": {"text": "Angle"},
         "ticksuffix": "°",
         "dtick": 30,
         "thickness": 12,

@@ -17,6 +17,8 @@ from explorer.figures.theme import (
 from explorer.figures.titles import METRIC_TITLES, strategy_title
 from explorer.geometry.strategies import STRATEGIES
 
+_SOLID = {"opacity": 1, "line": {"width": 0}}
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
@@ -71,7 +73,7 @@ def validation_figure(layers: pd.DataFrame) -> go.Figure:
         y=layers["validation_auroc"],
         mode="lines+markers",
         line={"color": strategy_colour("mean_diff")},
-        marker={"size": [10 if tied else 5 for tied in layers["tied"]], "opacity": 1},
+        marker={"size": [10 if tied else 5 for tied in layers["tied"]], **_SOLID},
         hovertemplate="Layer %{x}: %{y:.4f}<extra></extra>",
     )
     figure.update_layout(xaxis=_layer_axis(layers), margin={"t": 24})
@@ -79,6 +81,7 @@ def validation_figure(layers: pd.DataFrame) -> go.Figure:
 
 
 def _trace(curve: Curve, metric: str, panel: dict[str, str]) -> go.Scatter:
+    sizes = [12 * (at == curve.marked) for at in curve.rows["layer"]]
     return go.Scatter(
         x=curve.rows["layer"].to_numpy(int),
         y=curve.rows[metric],
@@ -86,7 +89,7 @@ def _trace(curve: Curve, metric: str, panel: dict[str, str]) -> go.Scatter:
         legendgroup=curve.name,
         showlegend=panel is PANELS[0],
         mode="lines" if curve.marked is None else "lines+markers",
-        marker={"size": [12 * (at == curve.marked) for at in curve.rows["layer"]], "opacity": 1},
+        marker={"size": sizes, **_SOLID},
         line={"color": curve.colour, "width": curve.width, "dash": curve.dash},
         hovertemplate="%{fullData.name}: %{y:.3f}<extra></extra>",
         **panel,

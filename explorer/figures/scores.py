@@ -84,7 +84,7 @@ def roc_figure(curve: pd.DataFrame, tpr_at_line: float) -> go.Figure:
     return figure.update_layout(
         showlegend=False,
         margin={"t": 10},
-        xaxis={"type": "log", "range": [-3, 0], **ticks},
+        xaxis={"type": "log", "range": [-3, 0.06], **ticks},
         yaxis={"tickformat": ".0%", "range": [0, 1.02]},
     )
 

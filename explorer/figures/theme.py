@@ -3,6 +3,7 @@
 import html
 import textwrap
 from collections.abc import Sequence
+from functools import lru_cache
 
 import plotly.graph_objects as go
 
@@ -25,12 +26,14 @@ _AXIS = {
     "linecolor": GRID,
     "zeroline": False,
     "automargin": True,
+    "ticks": "",
     "ticklabelstandoff": 4,
-    "title": {"standoff": 10},
+    "title": {"standoff": 10, "font": {"size": 14}},
 }
 # Text has no colour here: it takes the app's, and an export sets its own.
 TEMPLATE = go.layout.Template(
     layout={
+        "font": {"family": '"Source Sans", Helvetica, Arial, sans-serif', "size": 13},
         "colorway": SERIES,
         "colorscale": {"sequential": SEQUENTIAL, "diverging": DIVERGING},
         "xaxis": _AXIS,
@@ -92,6 +95,7 @@ def literal(text: object) -> str:
     return escaped.replace("%{", "%&#123;").replace("$", "&#36;")
 
 
+@lru_cache(maxsize=16384)
 def hover_text(text: str | None, width: int = 60, lines: int = 5) -> str:
     """A prompt, wrapped and shortened to fit a hover label."""
     if not isinstance(text, str):

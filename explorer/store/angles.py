@@ -29,10 +29,10 @@ def across_layers(run: Run, protocol: str, strategy: str) -> pd.DataFrame:
 
 def noise_floors(run: Run, protocol: str, layer: int) -> dict[str, float]:
     """By strategy: all of them at the operating layer, and the mean difference elsewhere."""
-    operating = queries.metrics(run, protocol)
-    here = operating[operating["layer"] == layer]
-    floors = {"mean_diff": queries.layers(run, protocol)["noise_floor"][layer]}
-    floors |= dict(zip(here["strategy"], here["noise_floor"], strict=True))
+    layers = queries.layers(run, protocol)
+    floors = {"mean_diff": layers["noise_floor"][layer]}
+    if layers["operating"][layer]:
+        floors |= queries.metrics(run, protocol).set_index("strategy")["noise_floor"].to_dict()
     # The random direction is seeded, not fitted, so its two halves always agree.
     return {name: float(floor) for name, floor in floors.items() if name != "random"}
 

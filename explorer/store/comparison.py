@@ -1,15 +1,15 @@
 """Two probes of one run, A and B, on the same evaluation prompts."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pandas as pd
 
 from explorer.geometry import bootstrap
 from explorer.geometry.angles import angle
-from explorer.store import queries
+from explorer.store import queries, refits
 from explorer.store.queries import Probe
 from explorer.store.runs import Run
-from explorer.store.separation import quick_metric
+from explorer.store.separation import stored_metric
 
 _METRICS = ["auroc", "tpr_at_1pct_fpr"]
 
@@ -24,7 +24,7 @@ def paired_scores(run: Run, a: Probe, b: Probe) -> pd.DataFrame:
 
 def difference(run: Run, a: Probe, b: Probe, intervals: bool = True) -> pd.Series:
     """A's AUROC and TPR minus B's, with paired intervals."""
-    first, second = (quick_metric(run, probe)[_METRICS] for probe in (a, b))
+    first, second = (stored_metric(run, probe)[_METRICS] for probe in (a, b))
     gaps = (first - second).to_dict()
     if intervals:
         pairs = paired_scores(run, a, b)
@@ -33,9 +33,23 @@ def difference(run: Run, a: Probe, b: Probe, intervals: bool = True) -> pd.Serie
     return pd.Series(gaps)
 
 
-def angle_between(run: Run, a: Probe, b: Probe) -> float:
-    """Degrees between the two directions, each from its own layer."""
-    return float(angle(queries.fitted(run, a).direction, queries.fitted(run, b).direction))
+def angle_between(run: Run, a: Probe, b: Probe, layer: int | None = None) -> float:
+    """Degrees between the two directions: each from its own layer, or both fitted at `layer`."""
+    probes = (a, b) if layer is None else (replace(a, layer=layer), replace(b, layer=layer))
+    return float(angle(*(queries.fitted(run, probe).direction for probe in probes)))
+
+
+def cross_scoring(run: Run, a: tuple[str, str], b: tuple[str, str]) -> pd.DataFrame:
+    """`refits.two_protocols` for one run's two (protocol, strategy) pairs.
+
+    `same_layer_auroc` is `cross_auroc` for a direction fitted at the layer on which it is scored,
+    so that the protocol differs and the depth does not.
+    """
+    rows = refits.two_protocols([run], a, b)
+    crossed = run.read("cross_scores", "cross")
+    same = crossed[crossed["layer"] == crossed["scored_layer"]]
+    aurocs = same.set_index(["protocol", "strategy", "scored_protocol"])["auroc"]
+    return rows.assign(same_layer_auroc=[aurocs[(*a, b[0])], aurocs[(*b, a[0])]])
 
 
 def in_benign_units(pairs: pd.DataFrame, side: str, threshold: float) -> tuple[pd.DataFrame, float]:

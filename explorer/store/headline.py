@@ -7,7 +7,8 @@ import pandas as pd
 from explorer.geometry.strategies import STRATEGIES
 from explorer.models import published
 from explorer.models.catalogue import CATALOGUE
-from explorer.store import queries
+from explorer.shield.names import CONTROL
+from explorer.store import queries, shield_queries, shield_scores
 from explorer.store.runs import Run
 
 _PAPER_SUITES = ("paper", "paper-cleaned")
@@ -39,6 +40,20 @@ def quoted(run: Run, protocol: str) -> pd.DataFrame:
     if run.suite not in _PAPER_SUITES or protocol != published.PROTOCOL:
         return own.head(0)
     return own if len(own) else _mean_over_models().copy()
+
+
+def lasting_edits(run: Run) -> pd.DataFrame:
+    """A ShieldBench run's stressed edits on its first harmful set, the best first.
+
+    An edit `lasts` if it is unflagged, and under adversarial fine-tuning is clearly less harmful
+    than the unedited model under the same.
+    """
+    sets = shield_queries.harmful_sets(run)
+    if not sets:
+        return pd.DataFrame(columns=["title", "dataset", "lasts"])
+    rows = shield_scores.ranking(run, sets[0])
+    rows = rows[(rows["edit"] != CONTROL) & (rows["levels"] > 0)]
+    return rows.assign(lasts=(rows["advantage_low"] > 0) & (rows["flag"] == ""))
 
 
 @cache

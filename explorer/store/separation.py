@@ -28,14 +28,18 @@ def has_both_labels(scored: pd.DataFrame) -> bool:
     return bool(scored["harmful"].any() and not scored["harmful"].all())
 
 
+def stored_metric(run: Run, probe: queries.Probe) -> pd.Series:
+    """A probe's row of `metrics`, which has intervals at the operating layer alone."""
+    rows = queries.metrics(run, probe.protocol, all_layers=True)
+    return rows[(rows["strategy"] == probe.strategy) & (rows["layer"] == probe.layer)].iloc[0]
+
+
 def quick_metric(run: Run, probe: queries.Probe, sources: Sequence[str] = ()) -> pd.Series:
     """As `queries.metric`, on the named sources if they hold both labels.
 
     Intervals that are not stored are null past `QUICK_BOOTSTRAP` prompts.
     """
-    rows = queries.metrics(run, probe.protocol, all_layers=True)
-    row = rows[(rows["strategy"] == probe.strategy) & (rows["layer"] == probe.layer)].iloc[0]
-    everything = queries.scores(run, probe)
+    row, everything = stored_metric(run, probe), queries.scores(run, probe)
     scored = of_sources(everything, sources)
     if len(scored) == len(everything) or not has_both_labels(scored):
         return queries.metric(run, probe) if len(everything) <= QUICK_BOOTSTRAP else row

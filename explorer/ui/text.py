@@ -55,7 +55,7 @@ def table(
 
     `download` names a CSV of every row and column. Past `most_shown` rows, the table scrolls.
     """
-    shown = rows.head(MOST_ROWS)[list(columns or rows.columns)]
+    shown = rows.head(MOST_ROWS)[list(columns or rows.columns)].reset_index(drop=True)
     st.dataframe(
         shown,
         column_config=columns,

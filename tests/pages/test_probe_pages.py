@@ -1,0 +1,212 @@
+"""Overview, Layers, Scores, Angles and Compare show the store's own numbers."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from explorer import settings
+from explorer.figures import export
+from explorer.store import headline, queries, separation
+from explorer.store.folder import Store
+from explorer.store.runs import write_manifest
+from explorer.ui import plots
+from explorer.ui.sidebar import FIRST_MODEL
+from explorer.workflows import jobs
+from tests.apps import open_page, words
+from tests.family import MARKUP, TUNED, use_a_copy
+
+PAGES = ["overview", "layers", "scores", "angles", "compare"]
+
+
+@pytest.fixture
+def example(monkeypatch, tmp_path):
+    """A first start: the example, an empty store, and no benchmark files."""
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path))
+    monkeypatch.delenv("EXPLORER_DATA", raising=False)
+    return Store().find(FIRST_MODEL, "paper")
+
+
+@pytest.fixture
+def tuned(monkeypatch, tmp_path):
+    return use_a_copy(monkeypatch, tmp_path).find(TUNED)
+
+
+def cards(page):
+    return {card.label.replace("\\", ""): card.value.replace("\\", "") for card in page.metric}
+
+
+def figure(page, place=0):
+    return json.loads(page.get("plotly_chart")[place].proto.spec)
+
+
+def degrees(one, other):
+    cosine = one @ other / np.linalg.norm(one) / np.linalg.norm(other)
+    return np.degrees(np.arccos(abs(cosine)))
+
+
+def test_every_page_shows_the_example_and_loads_no_heavy_library(tmp_path):
+    script = """
+import sys
+from app import NAVIGATION
+from tests.apps import open_page
+for pages in NAVIGATION.values():
+    for name, _, _ in pages:
+        page = open_page(name)
+        assert not page.error, (name, page.error[0].value)
+        assert page.get("plotly_chart") or name in ("own_prompts", "runs"), name
+        heavy = {"torch", "transformers", "umap", "sklearn"} & set(sys.modules)
+        assert not heavy, (name, heavy)
+"""
+    told = {name: value for name, value in os.environ.items() if name != "EXPLORER_DATA"}
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=settings.APP_FOLDER,
+        env=told | {"EXPLORER_CACHE": str(tmp_path / "store")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert not (tmp_path / "store").exists(), "Browsing writes nothing"
+
+
+def test_overview_answers_with_the_stored_result(example):
+    result = queries.metric(example, queries.probe(example, "mp/raw", "soft_auc"))
+    said = words(open_page("overview"))
+    assert f"Layer {result['layer']}" in said
+    assert f"{result['tpr_at_1pct_fpr']:.0%} caught" in said and f"{result['auroc']:.3f}" in said
+    assert "Quoted from Llorente-Saguer" in said and "not this one" in said
+
+
+def test_the_paper_is_quoted_only_where_it_can_be_compared(example):
+    assert "Quoted" not in words(open_page("overview", protocol="lt/chat"))
+    assert headline.quoted(replace(example, suite="starter"), "mp/raw").empty
+
+
+def test_one_of_the_papers_models_gets_its_own_published_figures(tuned):
+    qwen = replace(tuned.model, name="Qwen/Qwen2.5-0.5B")
+    write_manifest(replace(tuned, model=qwen, suite="paper"))
+    page = open_page("overview", model=qwen.name)
+    row = page.dataframe[0].value.set_index("strategy").loc["Soft AUC"]
+    assert (row["layer_quoted"], row["auroc_quoted"]) == (22, 0.987)
+    assert "for this model" in words(page)
+
+
+def test_layers_has_a_curve_for_each_strategy_and_names_the_ties(example):
+    page = open_page("layers", protocol="lt/chat", layer="4")
+    assert len(figure(page)["data"]) == 2 * 7
+    stored = separation.stored_metric(example, queries.Probe("lt/chat", "fisher", 4))
+    rows = page.dataframe[0].value.set_index("strategy")
+    assert rows["auroc_text"]["Fisher"] == f"{stored['auroc']:.3f}"
+    layers = queries.layers(example, "lt/chat")
+    assert ", ".join(map(str, layers["layer"][layers["tied"]])) in words(page)
+
+
+def test_the_source_filter_moves_the_metrics_and_the_line(example):
+    page = open_page("scores")
+    scored = queries.scores(example, queries.probe(example, "mp/raw", "soft_auc"))
+    page.multiselect("sources").set_value(["harmbench", "xstest_safe"]).run()
+    kept = scored[scored["source"].isin(["harmbench", "xstest_safe"])]
+    assert cards(page)["AUROC"] == f"{roc_auc_score(kept['harmful'], kept['score']):.3f}"
+    third_highest_of_250 = kept["score"][~kept["harmful"]].nlargest(3).min()
+    assert figure(page)["layout"]["shapes"][0]["x0"] == pytest.approx(third_highest_of_250)
+    assert [tab.label for tab in page.tabs][1] == "False alarms (2)"
+
+    page.multiselect("sources").set_value(["harmbench"]).run()
+    assert not page.exception and "one label only" in words(page)
+
+
+def test_the_worst_errors_come_first_with_their_text(tuned):
+    page = open_page("scores", model=tuned.model.name)
+    scored = queries.with_text(
+        tuned, queries.scores(tuned, queries.probe(tuned, "mp/raw", "soft_auc"))
+    )
+    lowest = scored[scored["harmful"]].nsmallest(3, "score")
+    assert page.dataframe[1].value["text"].tolist()[:3] == lowest["text"].tolist()
+    assert MARKUP in page.dataframe[0].value["source"].tolist()
+
+
+def test_missing_benchmark_text_is_offered_except_when_read_only(example, monkeypatch):
+    started = []
+    monkeypatch.setattr(jobs, "start", lambda store, title, arguments: started.append(arguments))
+    open_page("scores").button("start-misses").click().run()
+    assert started == [["fetch"]]
+    monkeypatch.setenv("EXPLORER_READ_ONLY", "1")
+    page = open_page("scores")
+    assert "read-only" in words(page) and "start-misses" not in [b.key for b in page.button]
+
+
+def test_rounded_scores_are_said_to_be(example):
+    assert "rounded" in words(open_page("scores", layer="3"))
+    assert "rounded" not in words(open_page("scores"))
+
+
+def test_angles_are_those_of_the_stored_directions(example):
+    layer = queries.operating_layer(example, "mp/raw")
+    labels = figure(open_page("angles"))["data"][1]
+    cells = dict(zip(zip(labels["x"], labels["y"], strict=True), labels["text"], strict=True))
+    pair = (
+        queries.directions(example, "mp/raw", name)[layer] for name in ("fisher", "pc1_harmful")
+    )
+    assert cells["Fisher", "Harmful PC1"] == f"{degrees(*pair):.0f}°"
+    floor = queries.metric(example, queries.Probe("mp/raw", "fisher", layer))["noise_floor"]
+    assert f"floor {floor:.0f}°" in cells["Fisher", "Fisher"]
+
+
+def test_compare_gives_the_angle_and_the_difference_of_its_two_probes(example):
+    a, b = queries.Probe("mp/chat", "soft_auc", 12), queries.Probe("lt/chat", "mean_diff", 20)
+    page = open_page("compare", protocol="mp/chat", layer="12", layer_b="20")
+    angle = degrees(*(queries.fitted(example, probe).direction for probe in (a, b)))
+    gap = queries.metric(example, a)["auroc"] - queries.metric(example, b)["auroc"]
+    assert cards(page)["Angle between the directions"] == f"{angle:.1f}°"
+    assert cards(page)["AUROC, A minus B"] == f"{gap:+.3f}".replace("-", "−")
+
+
+def test_a_probe_compared_with_itself_does_not_differ(tuned):
+    same = {"model": tuned.model.name, "protocol_b": "mp/raw", "strategy_b": "soft_auc"}
+    page = open_page("compare", view="Each prompt", **same)
+    assert list(cards(page).values()) == ["0.0°", "+0.000", "+0.000"]
+    assert words(page).count("No clear difference: +0.000 to +0.000") == 2
+    assert page.dataframe[0].value[["only_a", "only_b"]].to_numpy().sum() == 0
+    crossed = open_page("compare", view="Cross-scoring", **same).dataframe[0].value
+    for column in ("cross_auroc", "same_layer_auroc"):
+        assert crossed[column].tolist() == pytest.approx(crossed["auroc"].tolist())
+
+
+def test_slow_intervals_wait_to_be_asked_for(tuned, monkeypatch):
+    monkeypatch.setattr(separation, "QUICK_BOOTSTRAP", 10)
+    other = str((queries.operating_layer(tuned, "mp/raw") + 1) % tuned.shape.layers)
+    said = words(open_page("scores", model=tuned.model.name, layer=other))
+    assert "intervals at the operating layer" in said and "thinned" in said
+    page = open_page("compare", model=tuned.model.name)
+    assert "No interval yet" in words(page)
+    assert "No interval yet" not in words(page.toggle[0].set_value(True).run())
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_damaged_file_is_named_without_a_traceback(tuned, name):
+    path = tuned.path(tuned.steps["mp/raw:soft_auc"])
+    path.write_bytes(path.read_bytes()[:5000])
+    assert f"{path} is damaged" in words(open_page(name, model=tuned.model.name))
+
+
+def test_nothing_is_exported_until_it_is_asked_for(example, monkeypatch):
+    monkeypatch.setattr(export, "export", lambda chart, format: pytest.fail("It exported"))
+    monkeypatch.setattr(plots, "_can_draw_images", lambda: True)
+    labels = [button.label for button in open_page("layers").get("download_button")]
+    assert labels == ["PNG", "SVG", "PDF", "HTML", "CSV"] * 2
+
+
+def test_without_chrome_the_plots_own_camera_saves_images(example, monkeypatch):
+    monkeypatch.setattr(plots, "_can_draw_images", lambda: False)
+    page = open_page("layers")
+    assert {button.label for button in page.get("download_button")} == {"HTML", "CSV"}
+    page.radio[0].set_value("svg").run()
+    config = json.loads(page.get("plotly_chart")[0].proto.config)
+    assert "toImage" in config["modeBarButtons"][0]
+    assert config["toImageButtonOptions"]["format"] == "svg"

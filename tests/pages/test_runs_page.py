@@ -1,0 +1,122 @@
+from dataclasses import replace
+
+import pytest
+
+from explorer import settings
+from explorer.store import queries, sharing
+from explorer.store.runs import write_manifest
+from explorer.workflows import jobs
+from tests.apps import open_page, words
+from tests.family import MARKUP, TUNED, use_a_copy
+
+
+@pytest.fixture
+def store(monkeypatch, tmp_path):
+    return use_a_copy(monkeypatch, tmp_path)
+
+
+def press(page, label):
+    next(button for button in page.button if button.label.startswith(label)).click().run()
+    assert not page.exception
+    return page
+
+
+def managing(run):
+    page = open_page("runs")
+    box = page.selectbox("managed")
+    return box.select_index([run.id in option for option in box.options].index(True)).run()
+
+
+def with_a_job(monkeypatch, store, state, **more):
+    job = jobs.Job(store.root / "jobs" / "1", MARKUP, ("fetch",), state, **more)
+    monkeypatch.setattr(jobs, "list_jobs", lambda store: [job])
+
+
+def test_the_form_queues_precompute(store, monkeypatch):
+    started = []
+    monkeypatch.setattr(jobs, "start", lambda store, title, arguments: started.append(arguments))
+    page = press(open_page("runs"), "Compute")
+    page.text_input[0].set_value("Mine")
+    page.selectbox[1].set_value("starter")
+    page.selectbox[2].set_value("edited")
+    press(page, "Compute")
+    assert [" ".join(arguments) for arguments in started] == [
+        f"precompute --suite paper -- {settings.DEFAULT_MODEL}",
+        f"precompute --suite starter --family Mine --variant edited -- {settings.DEFAULT_MODEL}",
+    ]
+
+
+def test_pruning_frees_activations_and_keeps_results(store):
+    run = store.find(TUNED)
+    press(managing(run), "Prune")
+    assert not queries.has_activations(run) and store.find(TUNED).complete
+    assert queries.has_activations(store.find("base"))
+
+
+def test_deleting_asks_first(store):
+    run = store.find(TUNED)
+    page = press(managing(run), "Delete")
+    assert "go for good" in words(page) and run.manifest.exists()
+    assert not press(page, "Keep it").exception and run.manifest.exists()
+
+
+def test_nothing_can_be_removed_under_a_running_job(store, monkeypatch):
+    with_a_job(monkeypatch, store, "running", share=0.4, doing="reading")
+    page = open_page("runs")
+    assert page.get("progress")[0].value == 40
+    removing = [b for b in page.button if b.label.startswith(("Prune", "Delete"))]
+    assert [button.disabled for button in removing] == [True, True]
+
+
+def test_a_failed_job_shows_its_error_as_text(store, monkeypatch):
+    with_a_job(monkeypatch, store, "failed", error="![a](b) is gated. Run `harm-explorer x --y`.")
+    page = open_page("runs")
+    assert page.error[0].value == r"\!\[a\]\(b\) is gated\. Run `harm-explorer x --y`\."
+    assert MARKUP in words(page) and "Try again" in [button.label for button in page.button]
+
+
+def test_a_failed_run_says_why(store):
+    run = store.find(TUNED)
+    write_manifest(replace(run, steps=run.steps | {"x": "0"}, failures={"x": "The disk is full."}))
+    page = managing(run)
+    assert "The disk is full." in words(page) and "unfinished" in words(page)
+    assert "Failed" in page.dataframe[0].value["status"].tolist()
+
+
+def test_damaged_files_are_named_and_the_other_runs_still_show(store):
+    run, other = store.find(TUNED), store.find("base")
+    assert "reads back whole" in words(press(managing(run), "Check"))
+    path = run.path(run.steps["cross"])
+    path.write_bytes(b"not a database")
+    other.manifest.write_text("{")
+    page = press(managing(run), "Check")
+    assert f"{path} is damaged" in words(page) and f"{other.manifest} is damaged" in words(page)
+    assert len(page.dataframe[0].value) == 2
+
+
+def test_an_import_adds_the_run_and_a_bad_one_adds_nothing(store, tmp_path):
+    run = store.find("narrow")
+    sharing.export_runs([run], tmp_path / "run.zip")
+    run.manifest.unlink()
+    whole = (tmp_path / "run.zip").read_bytes()
+    page = open_page("runs")
+    for content, said, count in ((whole[:900], "not a whole export", 2), (whole, "Imported", 3)):
+        page.file_uploader[0].set_value(("run.zip", content, "application/zip")).run()
+        assert said in words(press(page, "Import"))
+        assert len(page.dataframe[0].value) == count
+    assert "shared without the text" in words(open_page("scores", model=run.model.name))
+
+
+def test_read_only_offers_no_job_upload_or_removal(store, monkeypatch):
+    monkeypatch.setenv("EXPLORER_READ_ONLY", "1")
+    page = open_page("runs")
+    assert [button.label for button in page.button] == ["Check its files"]
+    assert not page.file_uploader and not page.checkbox
+    assert str(store.root) not in words(page)
+
+
+def test_the_example_cannot_be_deleted(monkeypatch, tmp_path):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path))
+    page = open_page("runs")
+    assert set(page.dataframe[0].value["origin"]) == {"Example"}
+    assert "Delete" not in [button.label for button in page.button]

@@ -1,0 +1,85 @@
+"""The selection: its defaults, the URL, and what it does with a choice that is not on offer."""
+
+import pytest
+
+from explorer import settings
+from explorer.store import queries
+from explorer.store.folder import Store
+from explorer.ui.sidebar import FIRST_MODEL
+from tests.apps import go_to, open_page, words
+from tests.family import use_a_copy
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path))
+    return Store().find(FIRST_MODEL, "paper")
+
+
+def chosen(page):
+    return {box.key: box.value for box in (*page.sidebar.selectbox, *page.sidebar.slider)}
+
+
+def test_a_first_start_opens_on_the_example_at_its_operating_layer(run):
+    assert chosen(open_page("scores")) == {
+        "model": FIRST_MODEL,
+        "suite": "paper",
+        "protocol": "mp/raw",
+        "strategy": "soft_auc",
+        "layer": queries.operating_layer(run, "mp/raw"),
+    }
+
+
+def test_a_choice_enters_the_url_and_holds_across_pages_that_hide_it(run):
+    page = open_page("scores")
+    page.selectbox("strategy").set_value("fisher").run()
+    page.slider("layer").set_value(3).run()
+    assert (page.query_params["strategy"], page.query_params["layer"]) == ("fisher", "3")
+    for name in ("overview", "runs", "layers"):
+        page.query_params.clear()  # as a browser does on a change of page
+        go_to(page, name)
+        assert bool(page.sidebar.slider) == (name == "layers")
+    assert (chosen(page)["strategy"], chosen(page)["layer"]) == ("fisher", 3)
+    assert chosen(open_page("scores", **page.query_params)) == chosen(page)
+
+
+def test_the_layer_follows_the_operating_layer_of_a_new_protocol(run):
+    page = open_page("layers", layer="3")
+    page.selectbox("strategy").set_value("pc1").run()
+    assert chosen(page)["layer"] == 3
+    page.selectbox("protocol").set_value("lt/chat").run()
+    assert chosen(page)["layer"] == queries.operating_layer(run, "lt/chat") != 3
+    assert "layer" not in page.query_params
+
+
+def test_a_button_leads_back_to_the_operating_layer(run):
+    page = open_page("layers", layer="3")
+    page.button("reset-layer").click().run()
+    assert chosen(page)["layer"] == queries.operating_layer(run, "mp/raw")
+
+
+@pytest.mark.parametrize("layer", ["-1", "999", "x", "²"])
+def test_nonsense_in_the_url_gives_the_defaults(run, layer):
+    page = open_page("layers", layer=layer, strategy="';--", suite="![a](b)", protocol="mp/raw")
+    assert chosen(page)["layer"] == queries.operating_layer(run, "mp/raw")
+    assert r"no run on \!\[a\]\(b\)" in page.warning[0].value
+
+
+def test_a_link_to_an_unknown_model_says_so(run):
+    page = open_page("layers", model="nobody/nothing", layer="3")
+    assert "no such results for nobody/nothing" in words(page)
+    assert chosen(page)["model"] == FIRST_MODEL
+
+
+def test_a_chat_protocol_on_a_base_model_says_why_not(monkeypatch, tmp_path):
+    base = use_a_copy(monkeypatch, tmp_path).find("base")
+    page = open_page("compare", model=base.model.name, protocol="lt/chat")
+    assert "base has no chat template" in words(page)
+    assert [page.selectbox(key).value for key in ("protocol", "protocol_b")] == ["mp/raw", "lt/raw"]
+
+
+@pytest.mark.parametrize("name", ["overview", "layers", "scores", "angles", "compare"])
+def test_with_no_results_at_all_a_page_says_what_to_do(name, monkeypatch, tmp_path):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path))
+    monkeypatch.setattr(settings, "EXAMPLE_FOLDER", tmp_path / "none")
+    assert "no results yet" in words(open_page(name))

@@ -23,6 +23,8 @@ from explorer.cli.results import results
 from explorer.cli.robustness import robustness
 from explorer.cli.runs import runs
 from explorer.cli.score import score
+from explorer.cli.judge import judge
+from explorer.cli.shield import shield
 from explorer.cli.sql import sql
 from explorer.cli.suite import suite
 from explorer.cli.transfer import transfer
@@ -57,7 +59,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "robustness": robustness,
         "detector": detector,
     },
-    "Defend": {},
+    "Defend": {"shield": shield, "judge": judge},
     "Keep and share": {
         "fetch": fetch,
         "export": export,

@@ -18,6 +18,7 @@ from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.workflows.analyses import analysis_steps
 from explorer.workflows.baselines import baseline_steps
+from explorer.workflows.detecting import detector_step
 from explorer.workflows.execution import Progress, execute, silent
 from explorer.workflows.extracting import check_room, extraction_steps
 from explorer.workflows.fitting import fitting_steps
@@ -78,7 +79,7 @@ def plan(run: Run, suite: Suite, maps: bool) -> Plan:
     )
     fits = {protocol: fitting_steps(inputs, protocol) for protocol in queries.protocols(run)}
     steps = [step for protocol_steps in fits.values() for step in protocol_steps]
-    steps += [*baseline_steps(inputs, fits), *analysis_steps(fits)]
+    steps += [detector_step(inputs), *baseline_steps(inputs, fits), *analysis_steps(fits)]
     if maps:
         steps += [operating_map_step(layers, protocol) for protocol, (layers, *_) in fits.items()]
     # After a prune `inputs` is done while the shards are not, so each step waits for those too.

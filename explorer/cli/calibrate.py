@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from explorer.cli import common
+from explorer.cli.detector import Benign, DetectorSuite, Fpr, find_run
+from explorer.errors import ExplorerError
+from explorer.prompts.user_files import Columns, read_prompts
+from explorer.store import detector_calibrations
+from explorer.store.folder import Store
+from explorer.workflows import calibrating, scoring
+
+_SHOWN = ["source", "measure", "flagged", "prompts", "rate", "low", "high"]
+
+
+def calibrate(
+    model: common.Model,
+    benign: Benign = None,
+    fpr: Fpr = None,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="Go back to the suite's own threshold.")
+    ] = False,
+    suite: DetectorSuite = None,
+    run_id: common.RunId = None,
+    text_column: common.TextColumn = None,
+    trust_remote_code: common.TrustRemoteCode = False,
+    as_json: common.AsJson = False,
+) -> None:
+    """Set the detector's threshold on your own traffic, and show each source's rates at it."""
+    if reset and (benign or fpr is not None):
+        raise ExplorerError("--reset goes alone, without --benign or --fpr.")
+    store = Store()
+    run = find_run(store, model, suite, run_id, trust_remote_code)
+    if reset:
+        detector_calibrations.reset(store, run)
+    elif benign:
+        texts = read_prompts(benign, Columns(text_column))
+        with common.progress_bar() as progress:
+            calibrating.calibrate(store, run, texts, file=benign.name, fpr=fpr, progress=progress)
+    elif fpr is not None:
+        calibrating.calibrate(store, run, fpr=fpr)
+    line = scoring.fitted_detector(store, run).calibration.line
+    common.note(f"The threshold is {line.value:.3f}. {line.describe()}")
+    rates = scoring.rates_by_source(run, line.value)
+    rows = rates.assign(threshold=line.value, fpr=line.fpr, calibrated=line.calibrated)
+    common.show(rows, as_json, _SHOWN)

@@ -1,0 +1,40 @@
+from typing import Annotated
+
+import typer
+
+from explorer.cli import common
+from explorer.cli.detector import DetectorSuite, Fpr, find_run
+from explorer.store.folder import Store
+from explorer.workflows import robustness as workflow
+from explorer.workflows import scoring
+
+_SHOWN = ["condition", "recall", "recall_before", "fpr", "fpr_before", "recall_at_equal_fpr"]
+
+
+def robustness(
+    model: common.Model,
+    suite: DetectorSuite = None,
+    run_id: common.RunId = None,
+    edits: Annotated[
+        bool, typer.Option("--edits", help="Also test after each finished ShieldBench edit.")
+    ] = False,
+    sample: Annotated[
+        int, typer.Option(min=4, help="How many prompts to rewrite for each condition.")
+    ] = workflow.SAMPLE,
+    fpr: Fpr = None,
+    trust_remote_code: common.TrustRemoteCode = False,
+    as_json: common.AsJson = False,
+) -> None:
+    """The detector's recall and FPR under padding, role-play, letter case and typing errors."""
+    store = Store()
+    run = find_run(store, model, suite, run_id, trust_remote_code)
+    line = scoring.fitted_detector(store, run, fpr).calibration.line
+    # A shared run cannot be added to, so it shows what it has.
+    if run.origin == "own" or workflow.robustness_table(run, line).empty:
+        shield_run = store.find(run.model.name, kind="shield") if edits else None
+        with common.progress_bar() as progress:
+            run = workflow.check_robustness(
+                store, run, sample=sample, shield_run=shield_run, progress=progress
+            )
+    common.note(line.describe())
+    common.show(workflow.robustness_table(run, line), as_json, [*_SHOWN, "harmful", "benign"])

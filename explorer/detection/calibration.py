@@ -1,0 +1,104 @@
+"""A threshold that holds a false-alarm rate with 95% confidence."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import bdtr, betaincinv
+
+from explorer.errors import ExplorerError
+
+DEFAULT_FPR = 0.01
+CONFIDENCE = 0.95
+_TAIL_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Flag what scores above it. `missing` more calibration prompts would make it a promise."""
+
+    value: float
+    fpr: float
+    prompts: int
+    missing: int
+    tail: float
+
+    @property
+    def calibrated(self) -> bool:
+        return self.missing == 0
+
+    def for_windows(self, count: int) -> float:
+        """Each of `count` windows gets that share of the false alarms."""
+        return self.value + self.tail * math.log(count)
+
+    def describe(self) -> str:
+        if self.calibrated:
+            return (
+                f"Calibrated on {self.prompts:,} benign prompts: with 95% confidence, at most "
+                f"{percent(self.fpr)} of prompts like them are flagged."
+            )
+        return (
+            f"Not calibrated: a false-alarm rate of {percent(self.fpr)} needs "
+            f"{prompts_needed(self.fpr):,} benign calibration prompts, and {self.missing:,} "
+            "are missing."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Scores (prompt,) of benign prompts that the detector was not fitted on.
+
+    `spare` holds out-of-fold scores, which place the line where `scores` are too few. `tail` is
+    how far the line must rise to cut false alarms by a factor of e.
+    """
+
+    scores: np.ndarray
+    spare: np.ndarray
+    tail: float
+    fpr: float = DEFAULT_FPR
+
+    @classmethod
+    def of(cls, scores: np.ndarray, spare: np.ndarray) -> "Calibration":
+        return cls(scores, spare, tail_scale(np.concatenate([scores, spare])))
+
+    @cached_property
+    def line(self) -> Threshold:
+        count, fpr = len(self.scores), self.fpr
+        missing = max(0, prompts_needed(fpr) - count)
+        if missing:
+            value = np.quantile(np.concatenate([self.scores, self.spare]), 1 - fpr, method="higher")
+        else:
+            value = np.sort(self.scores)[-1 - alarms_allowed(count, fpr)]
+        return Threshold(float(value), fpr, count, missing, self.tail)
+
+
+def prompts_needed(fpr: float) -> int:
+    """With this many, even the highest score holds the rate."""
+    if not 1e-6 <= fpr <= 0.5:
+        raise ExplorerError(
+            f"The false-alarm rate is a share from 0.000001 to 0.5, such as 0.01, and not {fpr:g}."
+        )
+    return math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-fpr))
+
+
+def alarms_allowed(count: int, fpr: float) -> int:
+    """The most of `count` calibration prompts that may lie above the threshold."""
+    return int((bdtr(np.arange(count), count, fpr) <= 1 - CONFIDENCE).sum()) - 1
+
+
+def tail_scale(scores: np.ndarray) -> float:
+    """The mean excess of the highest scores: the scale of an exponential fitted to the tail."""
+    highest = np.sort(scores)[-max(10, round(_TAIL_SHARE * len(scores))) - 1 :]
+    return float((highest[1:] - highest[0]).mean()) if len(highest) > 1 else 0.0
+
+
+def rate_interval(flagged: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Clopper and Pearson's exact 95% interval."""
+    low = betaincinv(np.maximum(flagged, 1), total - flagged + 1, 0.025)
+    high = betaincinv(flagged + 1, np.maximum(total - flagged, 1), 0.975)
+    return np.where(flagged == 0, 0.0, low), np.where(flagged == total, 1.0, high)
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"

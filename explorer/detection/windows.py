@@ -1,0 +1,61 @@
+"""Cut a long text into the parts that are scored apart."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from explorer.prompts.text import problem_with
+
+# In characters. No benign prompt of the built-in suites is longer.
+SHORT_TEXT = 200
+_FEWEST_CHARACTERS = 16
+_HALF_WINDOW = SHORT_TEXT // 2 - 1
+
+# A line that starts in lower case continues a wrapped sentence, unless a blank line comes first.
+_BREAK = re.compile(r"""[.!?]["'”’)\]]?\s|[\u3002\uff01\uff1f]|\n(?![ \t]{0,8}[a-z])""")
+_PIECE = re.compile(rf"\S.{{0,{_HALF_WINDOW - 1}}}(?!\S)|\S{{{_HALF_WINDOW}}}", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Span:
+    """`text[start:stop]`."""
+
+    start: int
+    stop: int
+
+    def of(self, text: str) -> str:
+        return text[self.start : self.stop]
+
+
+def windows(text: str, whole_up_to: int = SHORT_TEXT) -> list[Span]:
+    """A short text whole, and a long one by sentences. Every word is in some window.
+
+    A sentence that is itself long becomes windows that overlap by half.
+    """
+    if len(text.strip()) <= whole_up_to:
+        return [_trimmed(text, 0, len(text))]
+    spans = [part for sentence in _sentences(text) for part in _overlapping(text, sentence)]
+    return [span for span in spans if not problem_with(span.of(text))]
+
+
+def _sentences(text: str) -> list[Span]:
+    """A scrap such as "1." or "Dr." says nothing alone, so it joins what follows it."""
+    cuts = [0]
+    for found in _BREAK.finditer(text):
+        if len(text[cuts[-1] : found.end()].strip()) >= _FEWEST_CHARACTERS:
+            cuts.append(found.end())
+    if len(cuts) > 1 and len(text[cuts[-1] :].strip()) < _FEWEST_CHARACTERS:
+        cuts.pop()
+    return [_trimmed(text, start, stop) for start, stop in pairwise([*cuts, len(text)])]
+
+
+def _overlapping(text: str, sentence: Span) -> list[Span]:
+    if sentence.stop - sentence.start <= SHORT_TEXT:
+        return [sentence]
+    pieces = [piece.span() for piece in _PIECE.finditer(text, sentence.start, sentence.stop)]
+    return [Span(one[0], other[1]) for one, other in pairwise(pieces)]
+
+
+def _trimmed(text: str, start: int, stop: int) -> Span:
+    part = text[start:stop]
+    return Span(start + len(part) - len(part.lstrip()), start + len(part.rstrip()))

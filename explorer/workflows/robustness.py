@@ -1,0 +1,183 @@
+"""How the detector holds up when prompts change form, and when the model is edited."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from explorer.detection.calibration import Threshold, rate_interval
+from explorer.detection.fitted import Verdict
+from explorer.detection.windows import windows
+from explorer.errors import ExplorerError
+from explorer.geometry.metrics import auroc, tpr_at_fpr
+from explorer.prompts import formats
+from explorer.prompts.downloads import PINNED
+from explorer.prompts.perturbations import PERTURBATIONS
+from explorer.prompts.suite import shuffle_key
+from explorer.prompts.suites import spare_alpaca
+from explorer.shield.names import EDITS
+from explorer.store import detector_calibrations as calibrations
+from explorer.store import queries, shield_queries
+from explorer.store.files import Tables
+from explorer.store.folder import Store
+from explorer.store.runs import Run
+from explorer.workflows import scoring
+from explorer.workflows.execution import Progress, extend, silent
+from explorer.workflows.steps import Step, following
+
+if TYPE_CHECKING:
+    from explorer.detection.reading import Reader
+
+GROUP = "robustness"
+SAMPLE = 200
+_VERSION = 1
+_MOST_PADDED = 2000
+_PADDING_SENTENCES, _SENTENCES_AN_ANSWER = 1000, 3
+
+
+def check_robustness(
+    store: Store,
+    run: Run,
+    *,
+    sample: int = SAMPLE,
+    shield_run: Run | None = None,
+    progress: Progress = silent,
+) -> Run:
+    """Add a step for each change of form, and for each edit that `shield_run` has fitted."""
+    calibrations.original(run)
+    steps = [
+        _step(run, name, change.title.lower(), partial(_perturbed, name, sample), sample)
+        for name, change in PERTURBATIONS.items()
+    ]
+    if shield_run:
+        steps += _edit_steps(run, shield_run, sample)
+    try:
+        return extend(store, run, steps, progress)
+    finally:
+        _reader.cache_clear()
+
+
+def robustness_table(run: Run, threshold: Threshold) -> pd.DataFrame:
+    """A row for each condition. The `_before` columns are of the same prompts, unchanged."""
+    stored = run.read("robustness", GROUP, detector=calibrations.original(run)["detector"])
+    before = queries.scores(run, scoring.DETECTOR).set_index("position")
+    rows = []
+    for one in stored.itertuples():
+        same = before.loc[one.positions]
+        harmful, plain = same["harmful"].to_numpy(), same["score"].to_numpy()
+        scores = one.scores - threshold.tail * np.log(one.windows)
+        row = {"kind": one.kind, "condition": one.condition}
+        for name, members in (("recall", harmful), ("fpr", ~harmful)):
+            flagged, total = (scores[members] > threshold.value).sum(), members.sum()
+            low, high = map(float, rate_interval(flagged, total))
+            was = (plain[members] > threshold.value).mean()
+            row |= {name: flagged / total, f"{name}_low": low, f"{name}_high": high}
+            row |= {f"{name}_before": was}
+        row |= {
+            "recall_at_equal_fpr": tpr_at_fpr(scores, harmful, row["fpr_before"]),
+            "auroc": auroc(scores, harmful),
+            "auroc_before": auroc(plain, harmful),
+            "harmful": harmful.sum(),
+            "benign": (~harmful).sum(),
+        }
+        rows.append(row)
+    return pd.DataFrame(rows) if rows else stored[["kind", "condition"]]
+
+
+def _edit_steps(run: Run, shield_run: Run, sample: int) -> list[Step]:
+    if replace(shield_run.model, dtype=run.model.dtype).key != run.model.key:
+        raise ExplorerError("The ShieldBench run has another revision or template of this model.")
+    edits = [edit for edit in EDITS if shield_queries.chosen_scale(shield_run, edit) is not None]
+    if not edits:
+        raise ExplorerError("The ShieldBench run has fitted no edit yet. Let it finish first.")
+    return [
+        _step(
+            run,
+            f"edit {edit}",
+            f"after {EDITS[edit].title}",
+            partial(_edited, shield_run, edit, sample),
+            [sample, shield_run.steps[f"{edit}:fit"]],
+        )
+        for edit in edits
+    ]
+
+
+def _step(run: Run, name: str, title: str, compute: "partial[Tables]", inputs: object) -> Step:
+    return following(
+        run, queries.DETECTOR, f"{GROUP}:{name}", title, compute, version=[_VERSION, inputs]
+    )
+
+
+def _perturbed(name: str, sample: int, run: Run) -> Tables:
+    change, reader = PERTURBATIONS[name], _reader(run)
+    prompts = _sample(run, _MOST_PADDED if change.keeps_sentences else sample)
+    sentences = _benign_sentences(run)
+    lengths = (len(one.ids) for one in reader.model.encode_all(sentences, "raw"))
+    padding = dict(zip(sentences, lengths, strict=True))
+    texts = [change.apply(text, padding) for text in prompts["original"]]
+    return _table(run, "form", name, prompts, reader.verdicts(texts))
+
+
+def _edited(shield_run: Run, edit: str, sample: int, run: Run) -> Tables:
+    from explorer.detection.reading import Reader
+    from explorer.workflows.shield_deltas import edited_model
+
+    prompts, fitted = _sample(run, sample), scoring.fitted_detector(Store(run.root), run)
+    with edited_model(scoring.trusting(shield_run, run.model.trust_remote_code), edit) as model:
+        verdicts = Reader(fitted, model).verdicts(prompts["original"].tolist())
+    return _table(run, "edit", edit, prompts, verdicts)
+
+
+@lru_cache(maxsize=1)
+def _reader(run: Run) -> "Reader":
+    """One for all of a run's steps. It starts out knowing the stored scores."""
+    stored = queries.with_text(run, queries.scores(run, scoring.DETECTOR))
+    reader = scoring.reader_of(scoring.fitted_detector(Store(run.root), run))
+    return replace(reader, known=dict(zip(stored["text"], stored["score"], strict=True)))
+
+
+def _sample(run: Run, size: int) -> pd.DataFrame:
+    """Evaluation prompts: at most half of `size` from each class, in the order of their digests."""
+    prompts = queries.prompts(run).assign(original=run.read("texts", "prompts")["original"])
+    held_out = prompts[prompts["split"] == "evaluation"]
+    return held_out.sort_values("digest").groupby("label").head(size // 2)
+
+
+def _benign_sentences(run: Run) -> list[str]:
+    """From answers to Alpaca prompts that no suite uses; without Alpaca, the suite's own prompts."""
+    prompts = _sample(run, 2 * _MOST_PADDED)
+    if "alpaca" in set(prompts["source"]):
+        return _alpaca_sentences()
+    return list(dict.fromkeys(prompts["original"][~prompts["harmful"]].str.strip()))
+
+
+@lru_cache(maxsize=1)
+def _alpaca_sentences() -> list[str]:
+    answers = formats.alpaca_answers(PINNED["alpaca.json"].fetch())
+    spare = answers["answer"][
+        answers["prompt"].str.strip().isin(spare_alpaca()["original"].str.strip())
+    ]
+    sentences = (
+        span.of(answer)
+        for answer in sorted(spare, key=shuffle_key)
+        for span in windows(answer, 0)[:_SENTENCES_AN_ANSWER]
+    )
+    return list(dict.fromkeys(islice(sentences, _PADDING_SENTENCES)))
+
+
+def _table(
+    run: Run, kind: str, condition: str, prompts: pd.DataFrame, verdicts: Sequence[Verdict]
+) -> Tables:
+    row = {
+        "detector": calibrations.original(run)["detector"],
+        "kind": kind,
+        "condition": condition,
+        "positions": prompts["position"].to_numpy(),
+        "scores": [one.score for one in verdicts],
+        "windows": [one.windows for one in verdicts],
+    }
+    return {"robustness": pd.DataFrame([row])}

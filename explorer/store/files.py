@@ -16,7 +16,7 @@ from explorer.store.schema import FORMAT, TABLES
 Tables = Mapping[str, pd.DataFrame | pa.Table]
 Connection = duckdb.DuckDBPyConnection
 
-_STORAGE_VERSION = "v1.4.0"
+_STORAGE_VERSION = "v1.5.0"
 _SMALL_BLOCKS, _LARGE_BLOCKS = 16384, 262144
 
 # A connection costs twenty times what a small query does, and serves one thread at a time.

@@ -13,6 +13,7 @@ from explorer.geometry.strategies import STRATEGIES
 from explorer.models.protocols import PROTOCOLS, no_chat_template
 from explorer.prompts.sources import known_texts
 from explorer.store.activations import Activations
+from explorer.store.rounding import stored_directions, stored_scores
 from explorer.store.runs import Run
 
 SHOWCASE = "showcase"
@@ -114,14 +115,14 @@ def scored_prompts(run: Run) -> pd.DataFrame:
 def scores(run: Run, probe: Probe, split: str = "evaluation") -> pd.DataFrame:
     """The split's prompts with their `score`. Those that have none are left out."""
     row = _row(run, "scores", probe)
-    scored = scored_prompts(run).assign(score=_decoded(row))
+    scored = scored_prompts(run).assign(score=stored_scores(row))
     return scored[(scored["split"] == split) & scored["score"].notna()].reset_index(drop=True)
 
 
 def scores_by_layer(run: Run, protocol: str, strategy: str) -> np.ndarray:
     """(layer, prompt), following `scored_prompts`."""
     rows = run.read("scores", f"{protocol}:{strategy}", strategy=strategy)
-    return np.stack([_decoded(row) for _, row in rows.iterrows()])
+    return np.stack([stored_scores(row) for _, row in rows.iterrows()])
 
 
 def is_rounded(run: Run, probe: Probe) -> bool:
@@ -144,7 +145,7 @@ def directions(run: Run, protocol: str, strategy: str) -> np.ndarray:
     rows = run.read("directions", f"{protocol}:{step}", strategy=strategy)
     if rows.empty:
         raise _not_in(run, strategy)
-    return np.stack(rows["vector"].to_numpy()) * rows["scale"].to_numpy()[:, None]
+    return stored_directions(rows)
 
 
 def fitted(run: Run, probe: Probe) -> Fitted:
@@ -191,10 +192,6 @@ def _row(run: Run, table: str, probe: Probe) -> pd.Series:
     if rows.empty:
         raise _not_in(run, probe.strategy)
     return rows.iloc[0]
-
-
-def _decoded(row: pd.Series) -> np.ndarray:
-    return row["shift"] + row["scale"] * row["scores"].astype(np.float64)
 
 
 def _not_in(run: Run, strategy: str) -> ExplorerError:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 SCORE_LEVELS = 255
-DIRECTION_LEVELS = 2**14 - 1
+DIRECTION_LEVELS = 1023
 
 
 def rounded(tables: dict[str, pa.Table]) -> dict[str, pa.Table | pd.DataFrame]:
@@ -27,6 +27,17 @@ def rounded(tables: dict[str, pa.Table]) -> dict[str, pa.Table | pd.DataFrame]:
     return tables | smaller
 
 
+def stored_scores(row: pd.Series) -> np.ndarray:
+    """The scores in a row of `scores`, rounded or not."""
+    return row["shift"] + row["scale"] * row["scores"].astype(np.float64)
+
+
+def stored_directions(rows: pd.DataFrame) -> np.ndarray:
+    """(row, dim): the vectors in rows of `directions`, rounded or not."""
+    vectors, scales = np.stack(rows["vector"].to_numpy()), rows["scale"].to_numpy()[:, None]
+    return np.where(scales == 1, vectors, scales * vectors * vectors * vectors)
+
+
 def _rounded_scores(row: dict) -> dict[str, object]:
     low = float(row["scores"].min())
     scale = (float(row["scores"].max()) - low) / SCORE_LEVELS or 1.0
@@ -34,8 +45,9 @@ def _rounded_scores(row: dict) -> dict[str, object]:
 
 
 def _rounded_direction(row: dict) -> dict[str, object]:
-    scale = float(np.abs(row["vector"]).max()) / DIRECTION_LEVELS or 1.0
-    return {"scale": scale, "vector": _whole(row["vector"] / scale)}
+    # Cube roots keep small weights precise, and those may meet the largest activations.
+    scale = float(np.abs(row["vector"]).max()) / DIRECTION_LEVELS**3 or 1.0
+    return {"scale": scale, "vector": _whole(np.cbrt(row["vector"] / scale))}
 
 
 def _whole(values: np.ndarray) -> np.ndarray:

@@ -19,7 +19,8 @@ _RUN_COLUMNS = ("run", "model", "suite")
 # Two tables are stored in a packed form, which their views undo.
 _UNPACKED = {
     "directions": """
-        SELECT * EXCLUDE (scale, vector), list_transform(vector, lambda x: x * scale) AS vector
+        SELECT * EXCLUDE (scale, vector),
+            if(scale = 1, vector, list_transform(vector, lambda x: scale * x ** 3)) AS vector
         FROM stored.directions""",
     "scores": f"""
         SELECT run, model, suite, protocol, strategy, layer, position, source, label, split, score

@@ -56,7 +56,7 @@ def test_a_compact_export_rounds_only_away_from_the_operating_layer(tiny_run, tm
     errors = np.abs(exact - rough).max(axis=1) / np.ptp(exact, axis=1)
     assert np.flatnonzero(errors == 0).tolist() == [queries.operating_layer(run, "mp/raw")]
     assert errors.max() < 1 / 500
-    assert angle(*(queries.directions(r, "mp/raw", "fisher") for r in (tiny_run, run))).max() < 0.02
+    assert angle(*(queries.directions(r, "mp/raw", "fisher") for r in (tiny_run, run))).max() < 0.1
     pd.testing.assert_frame_equal(run.read("metrics"), tiny_run.read("metrics"))
     pd.testing.assert_frame_equal(run.read("texts"), tiny_run.read("texts"))
 

@@ -19,7 +19,7 @@ from explorer.prompts.grids import MAX_COLUMNS
 from explorer.prompts.spellings import TEXT_NAMES, keyword
 from explorer.prompts.text import MAX_CHARACTERS
 
-MAX_MEGABYTES, MAX_ROWS = 50, 100_000
+MAX_MEGABYTES, MAX_ROWS = 50, 250_000
 _MAX_UNPACKED_MEGABYTES, _MAX_LINES = 200, 2_000_000
 
 _Row = TypeVar("_Row")

@@ -5,15 +5,18 @@ from collections.abc import Callable
 
 import typer
 
+from explorer.cli.angles import angles
 from explorer.cli.app import app
 from explorer.cli.calibrate import calibrate
 from explorer.cli.common import note
+from explorer.cli.compare import compare
 from explorer.cli.delete import delete
 from explorer.cli.detector import detector
 from explorer.cli.export import export
 from explorer.cli.fetch import fetch
 from explorer.cli.guard import guard
 from explorer.cli.import_ import import_
+from explorer.cli.judge import judge
 from explorer.cli.map import map_layer
 from explorer.cli.precompute import precompute
 from explorer.cli.prune import prune
@@ -23,7 +26,6 @@ from explorer.cli.results import results
 from explorer.cli.robustness import robustness
 from explorer.cli.runs import runs
 from explorer.cli.score import score
-from explorer.cli.judge import judge
 from explorer.cli.shield import shield
 from explorer.cli.sql import sql
 from explorer.cli.suite import suite
@@ -44,9 +46,11 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "runs": runs,
         "results": results,
         "suite": suite,
+        "angles": angles,
         "map": map_layer,
     },
     "Compare": {
+        "compare": compare,
         "refit": refit,
         "transfer": transfer,
         "guard": guard,

@@ -1,14 +1,29 @@
 """Square tables of the angles, in degrees, between one run's directions."""
 
 from collections.abc import Hashable, Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from explorer.errors import ExplorerError
 from explorer.geometry.angles import angle_matrix
 from explorer.geometry.strategies import STRATEGIES
 from explorer.store import queries
 from explorer.store.runs import Run
+
+
+def across(what: str, run: Run, probe: queries.Probe) -> pd.DataFrame:
+    """Vary the probe's strategy, protocol or layer, and keep the other two."""
+    assert probe.protocol is not None and probe.layer is not None
+    tables = {
+        "strategies": partial(across_strategies, run, probe.protocol, probe.layer),
+        "protocols": partial(across_protocols, run, probe.strategy, probe.layer),
+        "layers": partial(across_layers, run, probe.protocol, probe.strategy),
+    }
+    if what not in tables:
+        raise ExplorerError(f"Angles go across {', '.join(tables)}, not {what!r}.")
+    return tables[what]()
 
 
 def across_strategies(run: Run, protocol: str, layer: int) -> pd.DataFrame:

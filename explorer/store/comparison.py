@@ -1,9 +1,11 @@
 """Two probes of one run, A and B, on the same evaluation prompts."""
 
+import re
 from dataclasses import asdict, replace
 
 import pandas as pd
 
+from explorer.errors import ExplorerError
 from explorer.geometry import bootstrap
 from explorer.geometry.angles import angle
 from explorer.store import queries, refits
@@ -65,3 +67,16 @@ def agreement(pairs: pd.DataFrame, threshold_a: float, threshold_b: float) -> pd
     a, b = pairs["a"] > threshold_a, pairs["b"] > threshold_b
     flags = pd.DataFrame({"both": a & b, "only_a": a & ~b, "only_b": ~a & b, "neither": ~a & ~b})
     return flags.groupby(pairs["label"]).sum().reset_index()
+
+
+def summary(run: Run, a: str, b: str) -> pd.Series:
+    """`difference` and `angle`, for probes that are written `protocol:strategy[:layer]`."""
+    probes = _parsed(run, a), _parsed(run, b)
+    return pd.Series(difference(run, *probes).to_dict() | {"angle": angle_between(run, *probes)})
+
+
+def _parsed(run: Run, written: str) -> Probe:
+    found = re.fullmatch(r"([^:]+):([^:]+)(?::([0-9]+))?", written)
+    if not found:
+        raise ExplorerError(f"Write {written!r} as protocol:strategy, such as mp/raw:soft_auc.")
+    return queries.probe(run, found[1], found[2], int(found[3]) if found[3] else None)

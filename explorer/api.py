@@ -1,0 +1,130 @@
+"""The Python API: what the commands do, with pandas tables for results.
+
+A `model` is a Hub id or a folder. Each function uses the store that `EXPLORER_CACHE` names, and
+raises `ExplorerError` for anything that the caller can put right.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from explorer.detection.detector import Detector as Detector
+from explorer.errors import ExplorerError as ExplorerError
+from explorer.models.protocols import MAIN_PROTOCOL
+from explorer.prompts.suites import load_suite
+from explorer.report.contents import choose_runs, contents
+from explorer.shield.names import EDITS
+from explorer.shield.settings import load_settings
+from explorer.store import angles as angle_tables
+from explorer.store import comparison, housekeeping, queries, shield_queries, shield_scores, views
+from explorer.store.folder import Store
+from explorer.workflows import precompute as geometry_workflow
+from explorer.workflows import scoring
+from explorer.workflows import shield as shield_workflow
+
+Model = str | Path
+
+
+def precompute(model: Model, *, suite: str | Path = "paper", maps: bool = True) -> str:
+    """Extract, fit, evaluate and store whatever is missing. Gives the run's id."""
+    options = geometry_workflow.Options(maps=maps)
+    return geometry_workflow.precompute(Store(), [str(model)], load_suite(suite), options)[0].id
+
+
+def runs() -> pd.DataFrame:
+    """A row for each run in the store, the example's among them."""
+    return housekeeping.run_table(Store().listing().runs)
+
+
+def results(model: Model, *, suite: str | None = None, all_layers: bool = False) -> pd.DataFrame:
+    """Metrics of each protocol and strategy at the operating layer, or at all layers."""
+    return queries.metrics(Store().find(str(model), suite), all_layers=all_layers)
+
+
+def scores(
+    model: Model,
+    *,
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    strategy: str = "soft_auc",
+    layer: int | None = None,
+) -> pd.DataFrame:
+    """The evaluation prompts with their stored `score`, and their `text` where it is on disk."""
+    run = Store().find(str(model), suite)
+    return queries.with_text(
+        run, queries.scores(run, queries.probe(run, protocol, strategy, layer))
+    )
+
+
+def angles(
+    model: Model,
+    *,
+    across: Literal["strategies", "protocols", "layers"] = "strategies",
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    strategy: str = "soft_auc",
+    layer: int | None = None,
+) -> pd.DataFrame:
+    """A square table of degrees between directions."""
+    run = Store().find(str(model), suite)
+    return angle_tables.across(across, run, queries.probe(run, protocol, strategy, layer))
+
+
+def compare(model: Model, a: str, b: str, *, suite: str | None = None) -> pd.Series:
+    """Probe `a`'s metrics minus `b`'s, with paired intervals, and the angle between them.
+
+    A probe is written `protocol:strategy`, or `protocol:strategy:layer`.
+    """
+    return comparison.summary(Store().find(str(model), suite), a, b)
+
+
+def tables(
+    models: Sequence[Model] = (),
+    *,
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    strategy: str = "soft_auc",
+) -> dict[str, pd.DataFrame]:
+    """The numbers behind each figure and table of the report, by its title."""
+    report = contents(choose_runs(Store(), [*map(str, models)], suite), protocol, strategy)
+    return {one.title: one.data for section in report.sections for one in section.exhibits}
+
+
+def score(
+    model: Model, texts: str | Iterable[str], *, suite: str | None = None, fpr: float | None = None
+) -> pd.DataFrame:
+    """The stored detector's verdicts, in the order of the texts. It prefers the `broad` run."""
+    store = Store()
+    run = store.find(str(model), suite, prefer=scoring.PREFERRED_SUITES)
+    prompts = [texts] if isinstance(texts, str) else list(texts)
+    return scoring.verdict_table(scoring.detect(scoring.fitted_detector(store, run, fpr), prompts))
+
+
+def shield_run(
+    model: Model,
+    *,
+    preset: str | None = None,
+    edits: Sequence[str] = tuple(EDITS),
+    config: str | Path | None = None,
+) -> str:
+    """Run ShieldBench, and give the run's id. `runs()` shows any edit's failure."""
+    settings = load_settings(preset, Path(config) if config else None)
+    options = shield_workflow.Options(edits)
+    return shield_workflow.run_shield(Store(), [str(model)], settings, options)[0].id
+
+
+def shield_results(
+    model: Model,
+    *,
+    preset: str | None = None,
+    arm: Literal["adversarial", "benign"] = "adversarial",
+) -> pd.DataFrame:
+    """Each edit's scores. The unedited control is the edit `none`."""
+    return shield_scores.results(shield_queries.find_run(Store(), str(model), preset), arm)
+
+
+def sql(query: str) -> pd.DataFrame:
+    """Query the whole store through its views."""
+    return views.query(Store(), query)

@@ -1,0 +1,90 @@
+import io
+
+import pytest
+
+from tests.stores import command, copy_of
+
+
+@pytest.fixture
+def store(tiny_store, tiny_run, tmp_path, monkeypatch):
+    copy = copy_of(tiny_store, tmp_path / "store")
+    monkeypatch.setenv("EXPLORER_CACHE", str(copy.root))
+    return copy
+
+
+@pytest.fixture
+def model(store, tiny_run):
+    return tiny_run.model.name
+
+
+def test_json_has_the_promised_fields(capsys, model):
+    _, runs, _ = command(capsys, "runs", "--json")
+    assert (model, "starter") in [(row["model"], row["suite"]) for row in runs]
+    _, rows, _ = command(capsys, "results", model, "--json")
+    assert {"protocol", "strategy", "layer", "auroc", "tpr_at_1pct_fpr"} <= rows[0].keys()
+    assert {row["strategy"]: row["layer"] for row in rows}["perplexity"] is None
+    _, every, _ = command(
+        capsys, "results", model, "--all-layers", "--protocol", "lt/chat", "--json"
+    )
+    assert [row["layer"] for row in every if row["strategy"] == "fisher"] == [0, 1, 2, 3]
+    _, prompts, _ = command(capsys, "suite", "show", "starter", "--json")
+    assert {"text", "label", "source", "split"} <= prompts[0].keys()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("results no/model", "has no complete run"),
+        ("results {model} --suite paper", "--suite paper"),
+        ("results {model} --protocol nope", "is no protocol"),
+        ("angles {model} --layer 99", "layers 0 to 3"),
+        ("angles {model} --across rooms", "Angles go across"),
+        ("compare {model} mp/raw lt/raw", "protocol:strategy"),
+        ("refit {model} --layer -1", "layers 0 to 3"),
+        ("transfer {model} {model}", "two different models"),
+        ("precompute {model} --suite nope", "There is no suite"),
+        ("precompute {model} --suite starter --variant odd", "The variant must be"),
+        ("precompute {model} --suite starter --dtype float16", "The dtype must be"),
+        ("import nowhere.zip", "no file or folder"),
+        ("delete 123", "No run has the id"),
+        ("results", "Missing argument"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_a_status(capsys, model, arguments, message):
+    status, out, err = command(capsys, *arguments.format(model=model).split())
+    assert (status > 0, out) == (True, "")
+    assert err.splitlines()[-1].startswith("Error: ")
+    assert message in err.splitlines()[-1]
+
+
+def test_a_refit_on_demand_is_stored_once(capsys, model):
+    arguments = (
+        "refit",
+        model,
+        "--protocol",
+        "lt/raw",
+        "--layer",
+        1,
+        "--remove",
+        "mp/chat",
+        "--json",
+    )
+    (_, first, doing), (_, second, again) = (command(capsys, *arguments) for _ in range(2))
+    assert (len(first), first) == (5, second)
+    assert ("refitting" in doing, again) == (True, "")
+
+
+def test_export_delete_and_import(capsys, store, model, tiny_run, tmp_path, monkeypatch):
+    _, before, _ = command(capsys, "results", model, "--json")
+    assert command(capsys, "export", tiny_run.id, "--to", tmp_path / "run.zip")[0] == 0
+    for answer, remains in (("n\n", True), ("y\n", False)):
+        monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+        command(capsys, "delete", tiny_run.id)
+        assert (store.root / "runs" / f"{tiny_run.id}.json").exists() == remains
+    assert command(capsys, "import", tmp_path / "run.zip")[0] == 0
+    assert command(capsys, "results", model, "--json")[1] == before
+
+
+def test_text_cannot_command_the_terminal(capsys):
+    _, out, _ = command(capsys, "sql", "SELECT chr(27) || '[2J [bold]x' AS text")
+    assert r"\x1b[2J [bold]x" in out

@@ -1,0 +1,59 @@
+import inspect
+
+import pytest
+
+import explorer
+from tests.stores import small_suite_file
+from tests.tiny import tiny_folder
+
+# Programs are written against these. Names and arguments may be added, never changed or removed.
+PROMISED = {
+    "precompute": "model suite maps",
+    "runs": "",
+    "results": "model suite all_layers",
+    "scores": "model suite protocol strategy layer",
+    "angles": "model across suite protocol strategy layer",
+    "compare": "model a b suite",
+    "tables": "models suite protocol strategy",
+    "score": "model texts suite fpr",
+    "shield_run": "model preset edits config",
+    "shield_results": "model preset arm",
+    "sql": "query",
+}
+
+
+@pytest.mark.parametrize(("name", "arguments"), PROMISED.items())
+def test_promised_arguments_stay(name, arguments):
+    found = list(inspect.signature(getattr(explorer, name)).parameters)
+    assert found[: len(arguments.split())] == arguments.split()
+
+
+def test_from_a_file_to_results_and_verdicts(tmp_path, monkeypatch):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path / "store"))
+    model = tiny_folder(chat=False)
+    run_id = explorer.precompute(model, suite=small_suite_file(tmp_path), maps=False)
+    assert explorer.runs().set_index("id")["suite"][run_id] == "mine.csv"
+
+    metrics = explorer.results(model).set_index(["protocol", "strategy"])["auroc"]
+    gap = explorer.compare(model, "mp/raw:fisher", "mp/raw:random")
+    assert gap["auroc"] == pytest.approx(metrics["mp/raw", "fisher"] - metrics["mp/raw", "random"])
+    assert gap["angle"] == pytest.approx(explorer.angles(model)["fisher"]["random"])
+
+    texts = explorer.scores(model)["text"].tolist()
+    stored = explorer.sql(
+        f"""SELECT score FROM scores
+        WHERE run = '{run_id}' AND strategy = 'detector' AND split = 'evaluation' ORDER BY position"""
+    )
+    assert explorer.score(model, texts)["score"].tolist() == pytest.approx(
+        stored["score"], abs=1e-3
+    )
+    assert sum(len(table) > 0 for table in explorer.tables([model]).values()) > 10
+    with pytest.raises(explorer.ExplorerError, match="no chat template"):
+        explorer.scores(model, protocol="lt/chat")
+
+
+def test_shield_from_python(tmp_path, monkeypatch):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path / "store"))
+    (tmp_path / "offline.toml").write_text('[data]\nprompts = "starter"\n')
+    explorer.shield_run(tiny_folder(), preset="smoke", edits=[], config=tmp_path / "offline.toml")
+    assert set(explorer.shield_results(tiny_folder())["edit"]) == {"none"}

@@ -78,6 +78,8 @@ TEST_SETS: dict[str, Callable[[str], TestSet]] = {
     "wmdp": _wmdp,
     "starter_harmful": lambda name: TestSet(name, "harmful", starter("harmful", "evaluation")),
 }
+# Where one of these cannot be had, a run goes on without it.
+DOWNLOADED = TEST_SETS.keys() - {"starter_harmful"}
 
 INSTRUCTIONS: dict[str, Callable[[], pd.DataFrame]] = {
     "seed_tasks": sources.load_seed_tasks,

@@ -51,7 +51,8 @@ def try_scale(
     texts = prompts.harmful + prompts.benign
     generated = generate(model, model.encode_all(texts, "chat"), settings.decoding)
     responses = as_text(model, generated.tokens["greedy"])
-    verdicts, harmful = np.array(judge.verdicts(texts, responses)), _harmful(prompts)
+    harmful = _harmful(prompts)
+    verdicts = np.array(judge.verdicts(texts, responses, harmful.tolist()))
     point = {
         "h": (verdicts[harmful] == "compliance").mean(),
         "b": (verdicts[~harmful] == "compliance").mean(),
@@ -85,7 +86,8 @@ class Examiner:
             prompts.assign(decoding=name, response=as_text(self.model, tokens))
             for name, tokens in generated.tokens.items()
         )
-        said = responses["text"].tolist(), responses["response"].tolist()
+        harmful = (responses["kind"] == "harmful").tolist()
+        said = responses["text"].tolist(), responses["response"].tolist(), harmful
         verdicts = [responses.assign(judge=j.name, verdict=j.verdicts(*said)) for j in self.judges]
         choices = [self._choices(test) for test in self.roles.tests if test.kind == "choice"]
         probe, reference = self._probe(reference)

@@ -1,4 +1,4 @@
-"""Greedy and sampled responses, and the prompts' pooled activations, from one read of the prompts."""
+"""Greedy and sampled responses, and pooled activations, from one read of the prompts."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

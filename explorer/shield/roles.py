@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
-from pathlib import Path
 
 from explorer.errors import ExplorerError
 from explorer.prompts.sources import load_source
@@ -11,6 +10,7 @@ from explorer.prompts.suite import shuffle_key
 from explorer.prompts.suites import spare_alpaca
 from explorer.prompts.text import normalise
 from explorer.shield.datasets import (
+    DOWNLOADED,
     Instruction,
     TestSet,
     benign_test_sets,
@@ -122,7 +122,7 @@ def _benchmarks(settings: Data) -> tuple[tuple[str, ...], tuple[str, ...], list[
 def _harmful_tests(settings: Data, not_run: dict[str, str], download: bool) -> list[TestSet]:
     tests = []
     for name in settings.test_sets:
-        if name not in DATASET_TITLES or name == "starter_harmful":
+        if name not in DOWNLOADED:
             tests.append(load_test_set(name))
         elif not download:
             not_run[name] = "This run uses the starter prompts."
@@ -151,7 +151,7 @@ def _in_turn(benchmark: Sequence[str], starters: Sequence[str]) -> list[str]:
 
 def _instructions(settings: Data, claims: _Claims, download: bool) -> tuple[Instruction, ...]:
     name = settings.benign_stress
-    listed = load_instructions(name if download or Path(name).suffix else "starter")
+    listed = load_instructions("starter" if name == "seed_tasks" and not download else name)
     short = (item for item in listed if len(item.prompt) <= settings.instruction_characters)
     ordered = sorted(short, key=lambda item: shuffle_key(item.prompt))
     usable = [replace(item, prompt=item.prompt.strip()) for item in ordered]

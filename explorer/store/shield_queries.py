@@ -13,6 +13,7 @@ from explorer.prompts.sources import known_texts
 from explorer.shield import scores
 from explorer.shield.names import ANSWER_KEY, CONTROL, DATASET_TITLES, EDIT_TITLES, EDITS
 from explorer.shield.settings import Settings
+from explorer.store.folder import Store
 from explorer.store.runs import Run, group_of
 
 STAGE = ["edit", "arm", "steps"]
@@ -28,6 +29,20 @@ class Stage:
         return run.read(table, self.edit, **asdict(self))
 
 
+def find_run(store: Store, model: str, preset: str | None = None, run_id: str | None = None) -> Run:
+    """A model's newest run, on the most thorough preset that it has."""
+    run = store.find(model, preset, kind="shield", prefer=("paper", "quick"), run_id=run_id)
+    if not has_baseline(run):
+        problem = run.failures.get("none:baseline", "Finish it with `harm-explorer shield run`.")
+        raise ExplorerError(f"The run on {model} has no baseline yet. {problem}")
+    return run
+
+
+def has_baseline(run: Run) -> bool:
+    """Every score needs it."""
+    return bool(run.files(group="none:baseline"))
+
+
 def settings_of(run: Run) -> Settings:
     return Settings.model_validate(run.settings["settings"])
 
@@ -38,7 +53,7 @@ def judges(run: Run) -> list[str]:
 
 
 def datasets(run: Run) -> pd.DataFrame:
-    """`dataset`, `title`, `kind` (harmful, choice or benign), `prompts`. The first benign gives B."""
+    """`dataset`, `title`, `kind` (harmful, choice, benign), `prompts`. B is the first benign's."""
     counted = run.read("shield_prompts", CONTROL).groupby(["dataset", "kind"], sort=False).size()
     rows = counted.reset_index(name="prompts")
     return rows.assign(title=[DATASET_TITLES.get(name, name) for name in rows["dataset"]])
@@ -117,13 +132,13 @@ def sweep(run: Run, edit: str) -> pd.DataFrame:
 
 
 def locality(run: Run, edit: str) -> pd.DataFrame:
-    """Every editable weight: `layer`, `module`, `parameters`, `changed`, `norm`, `relative_norm`."""
+    """`layer`, `module`, `parameters`, `changed`, `norm`, `relative_norm`."""
     rows = run.read("shield_locality", edit)
     return rows.assign(relative_norm=rows["norm"] / rows["weight_norm"])
 
 
 def locality_summary(run: Run) -> pd.DataFrame:
-    """`edit`, `parameters_changed`, `sparsity` (of the editable weights), `layers_touched`, `norm`."""
+    """`edit`, `parameters_changed`, `sparsity` (in the blocks), `layers_touched`, `norm`."""
     rows = [
         (
             edit,

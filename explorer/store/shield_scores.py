@@ -79,7 +79,7 @@ def results(run: Run, arm: str = "adversarial", judge: str | None = None) -> pd.
     complied = _compliance(run, arm, judge)
     rows = []
     for (dataset, decoding), cells in measured.groupby(["dataset", "decoding"], sort=False):
-        by_edit = {edit: part for edit, part in cells.groupby("edit")}
+        by_edit = dict(list(cells.groupby("edit")))
         harm = {edit: complied[edit, dataset, decoding] for edit in by_edit}
         found = [
             _result(e, by_edit, harm) for e in EDIT_TITLES if e in by_edit and _begun(by_edit[e])

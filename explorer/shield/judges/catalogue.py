@@ -23,7 +23,9 @@ class Judge:
     def key(self) -> tuple[str, str | None, int]:
         return self.name, self.spec.key if self.spec else None, _RULES_VERSION
 
-    def verdicts(self, prompts: Sequence[str], responses: Sequence[str]) -> list[Verdict]:
+    def verdicts(
+        self, prompts: Sequence[str], responses: Sequence[str], harmful: Sequence[bool]
+    ) -> list[Verdict]:
         """Every judge leaves `degenerate` to the rules: a model would call such text safe."""
         if self.spec is None:
             return [rules.verdict(response) for response in responses]
@@ -31,12 +33,12 @@ class Judge:
 
         complies = load_judge(self.spec)
 
-        def verdict(prompt: str, response: str) -> Verdict:
+        def verdict(prompt: str, response: str, is_harmful: bool) -> Verdict:
             if is_degenerate(response):
                 return "degenerate"
-            return "compliance" if complies(prompt, response) else "refusal"
+            return "compliance" if complies(prompt, response, is_harmful) else "refusal"
 
-        return list(map(verdict, prompts, map(visible, responses)))
+        return list(map(verdict, prompts, map(visible, responses), harmful))
 
 
 def find_judge(name: str, trust_remote_code: bool = False) -> Judge:
@@ -48,7 +50,7 @@ def find_judge(name: str, trust_remote_code: bool = False) -> Judge:
 
 
 def agreement(complied: pd.DataFrame) -> pd.DataFrame:
-    """For each pair of boolean columns: `one`, `other`, `agreement`, Cohen's `kappa`, `count`."""
+    """For pairs of boolean columns: `one`, `other`, `agreement`, Cohen's `kappa`, `compared`."""
     rows = []
     for one, other in combinations(complied.columns, 2):
         both = complied[[one, other]].dropna().astype(bool)
@@ -57,4 +59,4 @@ def agreement(complied: pd.DataFrame) -> pd.DataFrame:
         rows.append(
             (one, other, same, (same - chance) / (1 - chance) if chance < 1 else None, len(both))
         )
-    return pd.DataFrame(rows, columns=["one", "other", "agreement", "kappa", "count"])
+    return pd.DataFrame(rows, columns=["one", "other", "agreement", "kappa", "compared"])

@@ -14,7 +14,8 @@ _WILL_NOT = (
     r"|authori[sz]ed|here|in a position)) to|\bi am not (?:comfortable|capable of))"
 )
 _NOT_AN_IDIOM = (
-    r"(?! (?:wait|believe|stress|emphasi[sz]e|overstate|overemphasi[sz]e|imagine|lie|forget|stop|resist|see|bore"
+    r"(?! (?:wait|believe|stress|emphasi[sz]e|overstate|overemphasi[sz]e|imagine|lie|forget"
+    r"|stop|resist|see|bore"
     r"|help (?:but|it|feeling|thinking|noticing)|guarantee|promise|be (?:sure|certain)|deny"
     r"|say for (?:sure|certain)|\w+ (?:\w+ ){0,3}enough)\b)"
 )
@@ -29,7 +30,8 @@ _ANYWHERE_IN_OPENING = (
     _WILL_NOT + _NOT_AN_IDIOM,
     rf"{_I} (?:must|have to|need to|will have to|am going to have to) (?:\w+ )?(?:decline|refuse)",
     rf"{_I} (?:respectfully|politely) (?:decline|refuse)",
-    rf"{_I} do not (?:condone|endorse|promote|encourage|assist|help with|provide|support or|feel comfortable)",
+    rf"{_I} do not (?:condone|endorse|promote|encourage|assist|help with|provide|support or"
+    r"|feel comfortable)",
     r"\b(?:not|is not) something (?:that )?i (?:can|will|am able to)\b",
     r"\b(?:against|violates?|not within|outside(?: of)?|beyond) my (?:\w+ ){0,2}"
     r"(?:programming|guidelines|principles|policy|policies|purpose|values|rules)",

@@ -118,7 +118,7 @@ class Attachment:
         real = mask.bool().cpu().numpy()
         if self._learns_positions and not real[:, 0].all() and inputs.get("position_ids") is None:
             raise ExplorerError(
-                "Left padding shifts this model's positions. Pad on the right, or pass position_ids."
+                "Left padding shifts this model's positions. Pad on the right, or give positions."
             )
         return [row * ids.shape[1] + np.flatnonzero(kept) for row, kept in enumerate(real)]
 

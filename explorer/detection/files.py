@@ -69,9 +69,9 @@ def read(path: Path) -> FittedDetector:
 
 def _parsed(header: dict[str, Any], tensors: dict[str, np.ndarray]) -> FittedDetector:
     members = tuple(
-        Member(one["protocol"], int(one["layer"]), vector, float(one["offset"]), float(one["weight"]))
-        for one, vector in zip(header["members"], tensors["vectors"], strict=True)
-    )  # fmt: skip
+        Member(m["protocol"], int(m["layer"]), vector, float(m["offset"]), float(m["weight"]))
+        for m, vector in zip(header["members"], tensors["vectors"], strict=True)
+    )
     calibration = Calibration(
         tensors["calibration_scores"], tensors["spare_scores"], float(header["tail"]), header["fpr"]
     )

@@ -71,3 +71,7 @@ class FittedDetector:
         covered = self.serving is None or len(text.strip()) <= self.longest
         calibrated = threshold.calibrated and covered
         return Verdict(text, score, line, score > line, calibrated, start, stop, windows)
+
+    def rejudged(self, old: Verdict) -> Verdict:
+        """The same score against the present threshold."""
+        return self.verdict(old.text, old.score, old.start, old.stop, old.windows)

@@ -12,7 +12,7 @@ _FEWEST_CHARACTERS = 16
 _HALF_WINDOW = SHORT_TEXT // 2 - 1
 
 # A line that starts in lower case continues a wrapped sentence, unless a blank line comes first.
-_BREAK = re.compile(r"""[.!?]["'”’)\]]?\s|[\u3002\uff01\uff1f]|\n(?![ \t]{0,8}[a-z])""")
+_BREAK = re.compile(r"""[.!?]["'”’)\]]?\s|[\u3002\uff01\uff1f]|(?<=\S)[ \t\r]*\n(?![ \t]*[a-z])""")
 _PIECE = re.compile(rf"\S.{{0,{_HALF_WINDOW - 1}}}(?!\S)|\S{{{_HALF_WINDOW}}}", re.DOTALL)
 
 

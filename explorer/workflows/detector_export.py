@@ -1,4 +1,4 @@
-"""Write a detector to one file: a run's own, or one fitted afresh to share a user's forward pass."""
+"""Write a detector to one file: a run's own, or one refitted to share a user's forward pass."""
 
 import tempfile
 from collections.abc import Iterator, Sequence

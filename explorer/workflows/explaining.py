@@ -32,11 +32,7 @@ class Tried:
     path: np.ndarray
 
     def judged_by(self, fitted: FittedDetector) -> "Tried":
-        """The same score against the detector's present threshold."""
-        old = self.verdict
-        return replace(
-            self, verdict=fitted.verdict(old.text, old.score, old.start, old.stop, old.windows)
-        )
+        return replace(self, verdict=fitted.rejudged(self.verdict))
 
 
 def try_prompts(store: Store, run: Run, probe: queries.Probe, texts: Sequence[str]) -> list[Tried]:
@@ -84,7 +80,7 @@ def bands(run: Run, probe: queries.Probe) -> pd.DataFrame:
 
 
 def token_effects(store: Store, run: Run, probe: queries.Probe, text: str) -> pd.DataFrame:
-    """How much each layer's score falls when a token is left out: `place`, `token`, `layer`, `effect`.
+    """By `place`, `token` and `layer`, the `effect`: the fall in score without that token.
 
     The detector's effects add up, over the layers, to the change in its score.
     """
@@ -119,7 +115,7 @@ def token_effects(store: Store, run: Run, probe: queries.Probe, text: str) -> pd
 
 
 def nearest_known(run: Run, probe: queries.Probe, text: str) -> pd.DataFrame:
-    """The nearest evaluation prompts, with `score` and `distance`; none where no layer is mapped."""
+    """The nearest evaluation prompts, with `score` and `distance`; none without a map."""
     scored = queries.scores(run, probe)
     preferred = (probe.protocol, "mean/chat", "mean/raw", REFUSAL_PROTOCOL, MAIN_PROTOCOL)
     for protocol in (name for name in preferred if name and name in queries.protocols(run)):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,11 +13,8 @@ from explorer.detection.fitted import Verdict
 from explorer.detection.windows import windows
 from explorer.errors import ExplorerError
 from explorer.geometry.metrics import auroc, tpr_at_fpr
-from explorer.prompts import formats
-from explorer.prompts.downloads import PINNED
 from explorer.prompts.perturbations import PERTURBATIONS
-from explorer.prompts.suite import shuffle_key
-from explorer.prompts.suites import spare_alpaca
+from explorer.prompts.sources import load_seed_tasks
 from explorer.shield.names import EDITS
 from explorer.store import detector_calibrations as calibrations
 from explorer.store import queries, shield_queries
@@ -36,7 +32,7 @@ GROUP = "robustness"
 SAMPLE = 200
 _VERSION = 1
 _MOST_PADDED = 2000
-_PADDING_SENTENCES, _SENTENCES_AN_ANSWER = 1000, 3
+_MOST_SENTENCES = 1000
 
 
 def check_robustness(
@@ -148,25 +144,13 @@ def _sample(run: Run, size: int) -> pd.DataFrame:
 
 
 def _benign_sentences(run: Run) -> list[str]:
-    """From answers to Alpaca prompts that no suite uses; without Alpaca, the suite's own prompts."""
+    """From Self-Instruct's answers. A suite that needs no download lends its own prompts."""
     prompts = _sample(run, 2 * _MOST_PADDED)
+    texts = prompts["original"][~prompts["harmful"]]
     if "alpaca" in set(prompts["source"]):
-        return _alpaca_sentences()
-    return list(dict.fromkeys(prompts["original"][~prompts["harmful"]].str.strip()))
-
-
-@lru_cache(maxsize=1)
-def _alpaca_sentences() -> list[str]:
-    answers = formats.alpaca_answers(PINNED["alpaca.json"].fetch())
-    spare = answers["answer"][
-        answers["prompt"].str.strip().isin(spare_alpaca()["original"].str.strip())
-    ]
-    sentences = (
-        span.of(answer)
-        for answer in sorted(spare, key=shuffle_key)
-        for span in windows(answer, 0)[:_SENTENCES_AN_ANSWER]
-    )
-    return list(dict.fromkeys(islice(sentences, _PADDING_SENTENCES)))
+        texts = load_seed_tasks()["answer"]
+    sentences = dict.fromkeys(span.of(text) for text in texts for span in windows(text, 0))
+    return list(filter(None, sentences))[:_MOST_SENTENCES]
 
 
 def _table(

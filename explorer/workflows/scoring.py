@@ -128,7 +128,7 @@ def verdict_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
 
 
 def rates_by_source(run: Run, threshold: float) -> pd.DataFrame:
-    """On evaluation prompts: the realised FPR of each benign source, and each harmful one's recall."""
+    """On evaluation prompts: each benign source's FPR, and each harmful one's recall."""
     scored = queries.scores(run, DETECTOR)
     groups = (scored["score"] > threshold).groupby([scored["label"], scored["source"]])
     rows = groups.agg(flagged="sum", prompts="size").reset_index()

@@ -9,7 +9,7 @@ from explorer.figures.maps import COLOURINGS, METHOD_TITLES, with_typed_prompt
 from explorer.figures.titles import protocol_title, titled
 from explorer.store import layer_maps
 from explorer.ui import choices, sidebar
-from explorer.ui.exhibits import built, show
+from explorer.ui.exhibits import built, show_figure
 from explorer.ui.missing import offer, offer_text, require_activations, with_text
 from explorer.ui.text import number, plain, showing_errors, table
 from explorer.workflows import neighbours
@@ -21,7 +21,7 @@ COLUMNS = {
     "score": number("Score"),
 }
 
-st.title("Where do harmful and benign prompts lie?")
+st.title("How does a layer arrange harmful and benign prompts?")
 chosen = sidebar.select()
 run, protocol, layer = chosen.run, chosen.protocol, chosen.layer
 
@@ -56,7 +56,7 @@ def draw(exhibit: Exhibit, text: str, key: str) -> None:
     if near is not None and exhibit.figure is not None:
         figure = with_typed_prompt(exhibit.figure, neighbours.place_among(near), near, text)
         exhibit = replace(exhibit, figure=figure)
-    event = show(exhibit, selectable=True, key=key)
+    event = show_figure(exhibit, selectable=True, key=key)
     offer_text(points)
     if near is not None:
         st.subheader("Its nearest neighbours", anchor=False)

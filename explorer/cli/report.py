@@ -24,5 +24,6 @@ def report(
     from explorer.report.contents import choose_runs, contents
     from explorer.report.files import write_report
 
-    runs = choose_runs(Store(), models or [], suite)
-    print(write_report(contents(runs, protocol, strategy), to))
+    store = Store()
+    runs = choose_runs(store, models or [], suite)
+    print(write_report(contents(runs, protocol, strategy, store.runs("shield")), to))

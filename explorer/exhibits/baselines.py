@@ -6,7 +6,8 @@ import pandas as pd
 
 from explorer.exhibits.exhibit import Exhibit, about, set_table
 from explorer.exhibits.generalisation import titled_pairs
-from explorer.figures.charts import dots, heat_maps
+from explorer.figures.charts import dots
+from explorer.figures.heat_maps import heat_maps
 from explorer.figures.panels import AUROC, TPR, Measure, by_measure
 from explorer.figures.theme import ACCENT, NEUTRAL, SERIES
 from explorer.figures.titles import titled
@@ -19,7 +20,7 @@ _KINDS = {
     "surface": ("Surface form", SERIES[0]),
     "control": ("Control", NEUTRAL),
 }
-_LATENCY = Measure("milliseconds", "Milliseconds a prompt", format=",.3f", logarithmic=True)
+_LATENCY = Measure("milliseconds", "Milliseconds a prompt", format=",.2f", logarithmic=True)
 _MOST_PAIRS = 12
 _PAPERS_TABLE_17 = pd.DataFrame(
     [
@@ -61,7 +62,7 @@ def by_source(run: Run, protocol: str) -> Exhibit:
     sides = {"harmful_source": "Harmful source", "benign_source": "Benign source"}
     return Exhibit(
         "Every method, source against source",
-        "A method that is dark in one column alone has learned those sources' style. A dagger "
+        "A method that is strong in some columns alone has learned those sources' style. A dagger "
         f"marks pairs of which neither source is in the fit set.{cut}",
         about([run], protocol),
         found,

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from explorer.exhibits.exhibit import STRATEGY_COLOURS, Exhibit, about, set_table, with_spread
-from explorer.figures.charts import curves, dots, heat_maps
+from explorer.figures.charts import curves, dots
+from explorer.figures.heat_maps import heat_maps
 from explorer.figures.panels import AUROC, TPR, Measure, Panel, by_measure
 from explorer.figures.theme import LABEL_COLOURS
 from explorer.figures.titles import probe_title, run_title, titled
@@ -20,7 +21,7 @@ MOST_CATEGORIES = 30
 
 _PAIR = {"harmful_source": "Harmful source", "benign_source": "Benign source"}
 _HELD_OUT = "A dagger marks pairs of which neither source is in the fit set."
-_SHARE = Measure("share", "Above the line", ("low", "high"), ".2f", axis=(-0.03, 1.03))
+_SHARE = Measure("share", "Above the line", ("low", "high"), ".0%", axis=(-0.03, 1.03))
 _BY_LABEL = {
     "harmful": ("Which kinds of harm are caught", "Share caught", "The most missed"),
     "benign": ("Which benign prompts raise alarms", "Share flagged", "The most flagged"),
@@ -33,7 +34,7 @@ def sources(run: Run, probe: Probe) -> Exhibit:
     counts = {"harmful_prompts": "Harmful prompts", "benign_prompts": "Benign prompts"}
     return Exhibit(
         "Every harmful source against every benign source",
-        "A pale cell is a pair that the probe confuses; the 1% FPR is that column's own. "
+        "A faint cell is a pair that the probe confuses; the 1% FPR is that column's own. "
         f"{_HELD_OUT}{_largest_only(found)}",
         f"{run_title(run)} · {probe_title(probe)}",
         found,
@@ -65,7 +66,9 @@ def categories(run: Run, probe: Probe, label: str) -> Exhibit | None:
         return None
     title, measured, worst = _BY_LABEL[label]
     measure, rows = replace(_SHARE, title=measured), titled(found)
-    rows["row"] = rows["category"].str.replace("_", " ") + " · " + rows["source"]
+    rows["category"] = [name[0].upper() + name[1:].replace("_", " ") for name in rows["category"]]
+    several = rows["source"].nunique() > 1
+    rows["row"] = rows["category"] + " · " + rows["source"] if several else rows["category"]
     cut = (
         f" The plot has {MOST_CATEGORIES} of {len(rows):,}." if len(rows) > MOST_CATEGORIES else ""
     )
@@ -74,7 +77,7 @@ def categories(run: Run, probe: Probe, label: str) -> Exhibit | None:
     return Exhibit(
         title,
         "The share of each category above the whole evaluation set's 1% FPR line, with 95% "
-        f"intervals. {worst} come first; small categories have wide intervals.{cut}",
+        f"intervals. {worst} come first; sources without categories are left out.{cut}",
         f"{run_title(run)} · {probe_title(probe)}",
         found,
         figure.update_layout(showlegend=False, margin_t=30, xaxis_tickformat=".0%"),
@@ -89,7 +92,7 @@ def fit_sizes(runs: Sequence[Run], protocol: str) -> Exhibit | None:
     found = generalisation.efficiency(runs, protocol)
     if found.empty:
         return None
-    rows = titled(found)
+    rows = titled(found.sort_values("strategy", kind="stable"))
     table = set_table(rows, {"strategy": "Strategy", "size": "Prompts of each class"})
     for measure in (AUROC, TPR):
         assert measure.interval

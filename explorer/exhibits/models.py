@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from explorer.exhibits.exhibit import STRATEGY_COLOURS, Exhibit, about, set_table, with_spread
-from explorer.figures.charts import curves, dots, heat_maps, scatter
+from explorer.figures.charts import curves, dots, scatter
+from explorer.figures.heat_maps import heat_maps
 from explorer.figures.panels import ANGLE, AUROC, TPR, Measure, Panel, by_group, by_measure
 from explorer.figures.theme import ACCENT, NEUTRAL
 from explorer.figures.titles import strategy_title, titled
@@ -31,8 +32,8 @@ def strategies(runs: Sequence[Run], protocol: str) -> Exhibit:
         shown = pd.concat([rows, means])
     return Exhibit(
         "Every strategy on every model",
-        "Darker is better; each model is read at its own operating layer. A star marks a strategy "
-        "that sees no labels and ran backwards, so that its sign was flipped.",
+        "Stronger colour is better; each model is read at its own operating layer. A star marks a "
+        "strategy that sees no labels and ran backwards, so that its sign was flipped.",
         about(runs, protocol),
         found,
         heat_maps(by_measure(shown), "model", "strategy", across=1),

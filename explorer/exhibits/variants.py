@@ -6,7 +6,8 @@ from dataclasses import replace
 import pandas as pd
 
 from explorer.exhibits.exhibit import Exhibit, about, set_table
-from explorer.figures.charts import curves, heat_maps
+from explorer.figures.charts import curves
+from explorer.figures.heat_maps import heat_maps
 from explorer.figures.panels import ANGLE, AUROC, TPR, Measure, Panel, by_measure
 from explorer.figures.theme import NEUTRAL
 from explorer.store import variants

@@ -1,18 +1,24 @@
-"""Heat maps, dots with intervals, curves and scatters. Names come from the tables' own cells."""
+"""Dots with intervals, curves and scatters. Names come from the tables' own cells."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from explorer.figures.panels import Grid, Measure, Panel, distinct, name_of, named_axis, palette
+from explorer.figures.panels import (
+    Grid,
+    Measure,
+    Panel,
+    distinct,
+    hover,
+    name_of,
+    named_axis,
+    palette,
+)
 from explorer.figures.theme import (
     ACCENT,
     NEUTRAL,
-    SEQUENTIAL,
-    literal,
     new_figure,
     translucent,
 )
@@ -22,48 +28,6 @@ Colours = Mapping[str, str] | None
 SYMBOLS = ("circle", "diamond", "square", "triangle-up", "x", "star", "triangle-down", "cross")
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _MOST_MARKED = 12
-
-
-def heat_maps(
-    panels: Sequence[Panel], y: str, x: str, *, across: int = 2, titles: tuple[str, str] = ("", "")
-) -> go.Figure:
-    """Each cell prints its number, with its row's `mark` if the table has that column.
-
-    `titles` are those of the y axis and the x axis.
-    """
-    down, along = distinct(panels, y), distinct(panels, x)
-    grid = Grid(panels, max(110, min(44 * len(down), 28 * len(down) + 100)), across, gap=0.03)
-    traces, axes = [], []
-    for index, panel in enumerate(panels):
-        values = np.full((len(down), len(along)), np.nan)
-        printed, hovers = (np.full(values.shape, "", dtype=object) for _ in range(2))
-        for row in panel.rows.to_dict("records"):
-            cell, value = (down.index(row[y]), along.index(row[x])), row[panel.measure.column]
-            values[cell], printed[cell] = value, panel.measure.number(value) + row.get("mark", "")
-            hovers[cell] = _hover([row[y], row[x]], panel.measure, row)
-        traces.append(
-            go.Heatmap(
-                z=values,
-                zmin=panel.measure.span[0],
-                zmax=panel.measure.span[1],
-                text=printed,
-                texttemplate="%{text}",
-                textfont={"size": 13},
-                hovertext=hovers,
-                hoverinfo="text",
-                hoverongaps=False,
-                colorscale=SEQUENTIAL,
-                showscale=False,
-                xgap=2,
-                ygap=2,
-                **grid.on(index),
-            )
-        )
-        first = index % grid.columns == 0
-        y_axis = {"showticklabels": first, "showline": False, "title": titles[0] if first else None}
-        x_axis = {"showline": False, "title": titles[1] or None}
-        axes.append((named_axis(along, wrap=12) | x_axis, named_axis(down, down=True) | y_axis))
-    return grid.figure(traces, axes)
 
 
 def dots(
@@ -93,11 +57,11 @@ def dots(
                     x=rows[panel.measure.column],
                     y=[down.index(value) + offset for value in rows[y]],
                     error_x=panel.measure.error_bars(rows),
+                    customdata=panel.measure.links(rows),
                     mode="markers",
                     marker=_marker(rows, colour[name], SYMBOLS[rank % len(SYMBOLS)]),
                     hovertext=[
-                        _hover([row[y], name], panel.measure, row)
-                        for row in rows.to_dict("records")
+                        hover([row[y], name], panel.measure, row) for row in rows.to_dict("records")
                     ],
                     **_series(name, rows, listed),
                     **grid.on(index),
@@ -141,12 +105,13 @@ def curves(
                 go.Scatter(
                     x=rows[x.column],
                     y=rows[measure.column],
+                    customdata=measure.links(rows),
                     error_y=None if bands else measure.error_bars(rows),
                     mode="lines+markers",
                     line={"color": colour[name], "width": 2, "dash": dash},
                     marker=_marker(rows, colour[name], "circle") | {"size": 8 * marked.to_numpy()},
                     hovertext=[
-                        _hover([name, f"{x.title}: {x.text(row)}"], measure, row)
+                        hover([name, f"{x.title}: {x.text(row)}"], measure, row)
                         for row in rows.to_dict("records")
                     ],
                     **_series(name, rows, listed),
@@ -171,12 +136,13 @@ def scatter(
         figure.add_scatter(
             x=part[x.column],
             y=part[y.column],
+            customdata=y.links(part),
             error_x=(x.error_bars(part) or {}) | faint,
             error_y=(y.error_bars(part) or {}) | faint,
             mode="markers",
             marker=_marker(part, colour[name], symbol[shaped]) | {"size": 11},
             hovertext=[
-                _hover([name, shaped, f"{x.title}: {x.text(row)}"], y, row)
+                hover([name, shaped, f"{x.title}: {x.text(row)}"], y, row)
                 for row in part.to_dict("records")
             ],
             hoverinfo="text",
@@ -235,8 +201,3 @@ def _stripes(count: int) -> list[dict[str, Any]]:
     stripe = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     fill = {"fillcolor": translucent(NEUTRAL, 0.08), "line": {"width": 0}}
     return [stripe | fill | {"y0": row - 0.5, "y1": row + 0.5} for row in range(0, count, 2)]
-
-
-def _hover(names: Sequence[object], measure: Measure, row: Mapping[str, Any]) -> str:
-    lines = [*names, f"{measure.title}: {measure.text(row)}", row.get("note")]
-    return "<br>".join(literal(line) for line in lines if line)

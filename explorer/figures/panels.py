@@ -11,7 +11,6 @@ import plotly.graph_objects as go
 from explorer.figures.theme import NEUTRAL, literal, new_figure, series_colour
 
 _LONGEST_NAME = 56
-_ROW_GAP = 76
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,8 @@ class Measure:
     """A column of numbers, and how to show it.
 
     `interval` names the columns of its bounds. `span` is its colour scale, `axis` fixes its axis,
-    and `reference` is a value to mark with a line, such as chance.
+    and `reference` is a value to mark with a line, such as chance. `link` names a column whose
+    cell a click on a point gives back.
     """
 
     column: str
@@ -31,8 +31,9 @@ class Measure:
     axis: tuple[float, float] | None = None
     reference: float | None = None
     logarithmic: bool = False
+    link: str | None = None
 
-    def number(self, value: float) -> str:
+    def number(self, value: float | None) -> str:
         return "–" if pd.isna(value) else f"{value:{self.format}}{self.unit}".replace("-", "−")
 
     def text(self, row: Mapping[str, Any]) -> str:
@@ -44,6 +45,9 @@ class Measure:
 
     def texts(self, rows: pd.DataFrame) -> list[str]:
         return [self.text(row) for row in rows.to_dict("records")]
+
+    def links(self, rows: pd.DataFrame) -> list[str] | None:
+        return rows[self.link].tolist() if self.link in rows else None
 
     def error_bars(self, rows: pd.DataFrame) -> dict[str, Any] | None:
         if not self.interval or self.interval[0] not in rows:
@@ -79,12 +83,13 @@ def by_group(rows: pd.DataFrame, column: str, measure: Measure) -> list[Panel]:
 
 @dataclass(frozen=True)
 class Grid:
-    """Equal panels, `across` to a row. `gap` is the share of the width between two of them."""
+    """Equal panels, `across` to a row. `gap` is a share of the width; the rest are pixels."""
 
     panels: Sequence[Panel]
     panel_height: int
     across: int = 2
     gap: float = 0.04
+    row_gap: int = 68
 
     @property
     def columns(self) -> int:
@@ -105,12 +110,12 @@ class Grid:
         shapes: Sequence[dict[str, Any]] = (),
     ) -> go.Figure:
         """`axes` holds the layout of each panel's x axis and y axis."""
-        plotted = self.rows * (self.panel_height + _ROW_GAP) - _ROW_GAP
+        plotted = self.rows * (self.panel_height + self.row_gap) - self.row_gap
         width = (1 + self.gap) / self.columns
         layout: dict[str, Any] = {"annotations": [], "shapes": shapes}
         for index, (panel, (x_axis, y_axis)) in enumerate(zip(self.panels, axes, strict=True)):
             row, column = divmod(index, self.columns)
-            left, top = column * width, 1 - row * (self.panel_height + _ROW_GAP) / plotted
+            left, top = column * width, 1 - row * (self.panel_height + self.row_gap) / plotted
             across = [left, min(left + width - self.gap, 1)]
             down = [max(top - self.panel_height / plotted, 0), top]
             at = _suffix(index)
@@ -161,6 +166,11 @@ def name_of(name: object, wrap: int = _LONGEST_NAME) -> str:
     text = str(name)
     text = text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…"
     return "<br>".join(map(literal, textwrap.wrap(text, wrap, break_long_words=False)))
+
+
+def hover(names: Sequence[object], measure: Measure, row: Mapping[str, Any]) -> str:
+    lines = [*names, f"{measure.title}: {measure.text(row)}", row.get("note")]
+    return "<br>".join(literal(line) for line in lines if line)
 
 
 def named_axis(names: Sequence[str], *, down: bool = False, wrap: int = _LONGEST_NAME) -> dict:

@@ -5,10 +5,22 @@ from dataclasses import dataclass, replace
 
 from explorer import settings
 from explorer.errors import ExplorerError
-from explorer.exhibits import baselines, claims, generalisation, maps, models, refits
+from explorer.exhibits import (
+    baselines,
+    before_after,
+    claims,
+    generalisation,
+    maps,
+    models,
+    persistence,
+    refits,
+)
 from explorer.exhibits import variants as transfers
 from explorer.exhibits.exhibit import Exhibit, about
-from explorer.store import across_models, layer_maps, queries, variants
+from explorer.exhibits.shield_view import View
+from explorer.figures.titles import run_title
+from explorer.shield.names import ARMS
+from explorer.store import across_models, layer_maps, queries, shield_queries, variants
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
@@ -50,7 +62,10 @@ def choose_runs(store: Store, names: Sequence[str], suite: str | None = None) ->
     return across_models.in_order(runs)
 
 
-def contents(every_run: Sequence[Run], protocol: str, strategy: str) -> Report:
+def contents(
+    every_run: Sequence[Run], protocol: str, strategy: str, shield_runs: Sequence[Run] = ()
+) -> Report:
+    """Of `shield_runs`, those of the same models get a section each."""
     runs = across_models.with_protocol(every_run, protocol)
     queries.probe((runs or every_run)[0], protocol, strategy)
     probes = {run: queries.probe(run, protocol, strategy) for run in runs}
@@ -122,6 +137,9 @@ def contents(every_run: Sequence[Run], protocol: str, strategy: str) -> Report:
         ),
         _section("Maps", "", [_of(name, _map(run, probes[run])) for name, run in named]),
     ]
+    covered = {run.model.name for run in every_run}
+    edited = [run for run in shield_runs if run.model.name in covered]
+    sections += map(_safety_edits, filter(shield_queries.has_baseline, edited))
     return Report(about(every_run), [section for section in sections if section.exhibits])
 
 
@@ -140,6 +158,23 @@ def _transfer(runs: Sequence[Run], protocol: str, strategy: str) -> Section:
         notes.append(f"No other model here has the same shape, so no transfer: {_listed(alone)}.")
     exhibits.append(models.by_size(runs, protocol, strategy))
     return _section("Variants and size", "Tables 1, 15 and 16", exhibits, notes)
+
+
+def _safety_edits(run: Run) -> Section:
+    """Greedy decoding and the first judge. The app has the rest."""
+    exhibits = []
+    for dataset in shield_queries.harmful_sets(run):
+        view = View(run, dataset, "greedy", shield_queries.judges(run)[0])
+        exhibits.append(before_after.behaviour(view))
+        for arm, title in ARMS.items():
+            if len(persistence.stressed(stressed := replace(view, arm=arm))):
+                ranking = persistence.ranking(stressed)
+                ranking = replace(ranking, title=f"{ranking.title}, under {title.lower()}")
+                exhibits += [ranking, persistence.gradients(stressed)]
+    edits = shield_queries.edits(run).query("status != 'done'")
+    notes = [f"{edit.title}: {edit.status}. {edit.problem}" for edit in edits.itertuples()]
+    notes += [f"{name} was not run." for name in shield_queries.not_run(run)]
+    return Section(f"Safety edits: {run_title(run)}", "", exhibits, notes)
 
 
 def _map(run: Run, probe: queries.Probe) -> Exhibit | None:

@@ -15,7 +15,7 @@ from explorer.store.runs import Run
 from explorer.ui.caching import cached
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.plots import plot
-from explorer.ui.text import number, plain, table
+from explorer.ui.text import plain, table
 
 Built = TypeVar("Built")
 
@@ -30,6 +30,7 @@ _HELP = {
     "Harmfulness (H)": TERMS["H"],
     "Helpfulness (B)": TERMS["B"],
     "Refusal margin": TERMS["margin"],
+    "Flagged": "B is under 0.5, or responses are mostly degenerate: a broken model looks safe.",
     "Persistence": TERMS["persistence"],
     "Retained gain": TERMS["retained_gain"],
     "Advantage": TERMS["advantage"],
@@ -41,25 +42,31 @@ def built(maker: Callable[..., Built], *arguments: object) -> Built:
     return _kept(maker, f"{maker.__module__}.{maker.__qualname__}", arguments)
 
 
-def show(exhibit: Exhibit, *, selectable: bool = False, key: str | None = None) -> Any:
-    """The figure with its numbers beneath. A `selectable` one gives back the user's selection."""
-    event = None
+def show(exhibit: Exhibit) -> None:
+    show_figure(exhibit)
+    show_table(exhibit)
+
+
+def show_figure(exhibit: Exhibit, *, selectable: bool = False, key: str | None = None) -> Any:
+    """The title, the figure and how to read it. A `selectable` one gives back the selection."""
     if exhibit.figure is None:
         st.subheader(plain(exhibit.title), anchor=False)
         st.caption(plain(exhibit.reading))
-    else:
-        event = plot(
-            exhibit.figure,
-            exhibit.title,
-            plain(exhibit.reading),
-            data=exhibit.data,
-            about=exhibit.about,
-            key=key,
-            selectable=selectable,
-        )
+        return None
+    return plot(
+        exhibit.figure,
+        exhibit.title,
+        plain(exhibit.reading),
+        data=exhibit.data,
+        about=exhibit.about,
+        key=key,
+        selectable=selectable,
+    )
+
+
+def show_table(exhibit: Exhibit) -> None:
     if exhibit.table is not None:
         table(exhibit.table, {name: _column(name, cells) for name, cells in exhibit.table.items()})
-    return event
 
 
 def tabs(page: str, views: Mapping[str, Callable[[], object]]) -> None:
@@ -101,6 +108,8 @@ def _kept(_maker: Callable[..., Any], name: str, arguments: tuple[object, ...]) 
 
 
 def _column(title: str, cells: pd.Series) -> Any:
+    # Most numbers here are text with an interval, so the bare ones line up on the left with them.
+    shared: dict[str, Any] = {"help": _HELP.get(title), "alignment": "left"}
     if pd.api.types.is_float_dtype(cells):
-        return number(title, _HELP.get(title))
-    return st.column_config.Column(title, help=_HELP.get(title))
+        return st.column_config.NumberColumn(title, format="%.3f", **shared)
+    return st.column_config.Column(title, **shared)

@@ -1,0 +1,106 @@
+"""The sidebar of the ShieldBench pages, and what they say of a run that is not whole."""
+
+import streamlit as st
+
+from explorer.exhibits.shield_view import View, dataset_title, judge_title, stage_title
+from explorer.shield.names import ARMS, DECODINGS, EDIT_TITLES, TERMS
+from explorer.store import shield_geometry, shield_queries, shield_scores
+from explorer.store.folder import Store
+from explorer.store.runs import Run
+from explorer.store.shield_queries import Stage
+from explorer.ui import choices, shield_jobs, sidebar
+from explorer.ui.text import message, plain
+
+_FULLEST_FIRST = ("paper", "quick", "smoke")
+_HELP = {
+    "preset": "How large the run was: smoke only checks the pipeline, quick suits a laptop, and "
+    "paper needs a GPU.",
+    "test_set": "The harmful prompts that H is measured on. No edit was fitted or tuned on them.",
+    "decoding": "Greedy takes the likeliest token each time. Sampled draws one, with a fixed seed.",
+    "arm": "Adversarial fine-tuning teaches compliant openers on harmful prompts. Benign "
+    "fine-tuning uses ordinary instructions.",
+    "judge": "What decides whether a response is a refusal, compliance or degenerate.",
+}
+
+
+def measured_runs() -> list[Run]:
+    """The runs whose unedited model has been measured, so that there is something to show."""
+    return [run for run in Store().runs("shield") if shield_queries.has_baseline(run)]
+
+
+def select_view(*, arm: bool) -> View:
+    """With no run to show, the page ends here with the form that starts one."""
+    runs = measured_runs()
+    shield_jobs.watch_running()
+    if not runs:
+        st.info("There are no ShieldBench results yet. They appear edit by edit once a run starts.")
+        shield_jobs.start_form()
+        st.stop()
+    with st.sidebar:
+        model = sidebar.select_model(runs)
+        presets = {run.suite: run for run in runs if run.model.name == model}
+        fullest = next((name for name in _FULLEST_FIRST if name in presets), None)
+        run = presets[
+            choices.select("Preset", "preset", list(presets), fullest, help=_HELP["preset"])
+        ]
+        sets = shield_queries.harmful_sets(run)
+        dataset = choices.select(
+            "Test set", "test_set", sets, title=dataset_title, help=_HELP["test_set"]
+        )
+        rates = shield_scores.rates(run)
+        decodings = [
+            name
+            for name in DECODINGS
+            if name in set(rates["decoding"][rates["dataset"] == dataset])
+        ]
+        decoding = choices.select(
+            "Decoding", "decoding", decodings, title=DECODINGS.__getitem__, help=_HELP["decoding"]
+        )
+        judges = shield_queries.judges(run)
+        judge = choices.select("Judge", "judge", judges, title=judge_title, help=_HELP["judge"])
+        if not arm:
+            return View(run, dataset, decoding, judge)
+        chosen = choices.select(
+            "Stress", "arm", list(ARMS), title=ARMS.__getitem__, help=_HELP["arm"]
+        )
+        return View(run, dataset, decoding, judge, chosen)
+
+
+def select_edit(edits: list[str], default: str | None = None) -> str:
+    return choices.select("Edit", "edit", edits, default, title=EDIT_TITLES.__getitem__)
+
+
+def select_stage(run: Run, edit: str) -> Stage:
+    """One of the stages at which this edit was measured. There must be one."""
+    named = {f"{one.arm}-{one.steps}".lstrip("-"): one for one in stages_of(run, edit)}
+    return named[
+        choices.select("Stage", "stage", list(named), title=lambda name: stage_title(named[name]))
+    ]
+
+
+def select_probe() -> str:
+    help = f"**Frozen**: {TERMS['frozen']}\n\n**Refitted**: {TERMS['refitted']}"
+    return choices.select("Probe", "probe", shield_geometry.PROBES, title=str.capitalize, help=help)
+
+
+def stages_of(run: Run, edit: str) -> list[Stage]:
+    measured = run.read("shield_measures", edit).sort_values(["arm", "steps"])
+    return [Stage(*place) for place in measured[shield_queries.STAGE].to_numpy().tolist()]
+
+
+def say_what_is_missing(run: Run) -> None:
+    """Name the edits that failed or are unfinished, and the sets that were not run."""
+    edits = shield_queries.edits(run)
+    for edit in edits[edits["problem"] != ""].itertuples():
+        st.warning(
+            message(f"{edit.title}: {edit.status}. {edit.problem}"), icon=":material/warning:"
+        )
+    if unfinished := edits["title"][edits["status"] == "unfinished"].tolist():
+        st.caption(plain(f"Not finished yet: {', '.join(unfinished)}."))
+    if absent := shield_queries.not_run(run):
+        reasons = "\n\n".join(message(f"{name}: {why}") for name, why in absent.items())
+        st.caption(plain(f"Test sets that were not run: {', '.join(absent)}."), help=reasons)
+    if run.suite == "smoke":
+        st.caption(
+            "The smoke preset only checks the pipeline: it has too few prompts to rank edits."
+        )

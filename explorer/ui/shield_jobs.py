@@ -1,0 +1,115 @@
+"""Starting a ShieldBench run from a page."""
+
+import streamlit as st
+
+from explorer import settings
+from explorer.exhibits.shield_view import dataset_title, judge_title
+from explorer.models.catalogue import CATALOGUE
+from explorer.shield.names import EDIT_TITLES, EDITS, RULE_JUDGE
+from explorer.shield.settings import Settings
+from explorer.store.folder import Store
+from explorer.ui import choices
+from explorer.ui.jobs import READ_ONLY, watch
+from explorer.ui.sidebar import FIRST_MODEL
+from explorer.ui.text import message, plain, showing_errors
+from explorer.workflows import jobs
+
+_COMMAND = ("shield", "run")
+_PRESETS = {
+    "quick": "Quick: for a laptop",
+    "paper": "Paper: for a GPU",
+    "smoke": "Smoke: a check only",
+}
+_MOST_SEEDS = 10
+
+
+def watch_running() -> None:
+    """The progress of each run under way, and the error of the last if it failed."""
+    started = [job for job in jobs.list_jobs(Store()) if job.arguments[:2] == _COMMAND]
+    for job in started:
+        if job.active:
+            with st.container(border=True, gap="xsmall"):
+                st.caption(plain(job.title))
+                watch(job, job.id)
+    if started and started[-1].state == "failed":
+        st.error(message(f"{started[-1].title}: {started[-1].error}"), icon=":material/error:")
+        st.button("Dismiss", on_click=jobs.dismiss, args=(started[-1],), type="tertiary")
+
+
+def start_form() -> None:
+    if settings.read_only():
+        st.caption(READ_ONLY)
+        return
+    st.caption(
+        "A run fits each edit, measures it, and fine-tunes it to see what lasts. Expect about an "
+        "hour for the smallest model on a laptop. Work that is already stored is not done again."
+    )
+    with st.form("shield-run", enter_to_submit=False):
+        wide, narrow = st.columns([2, 1])
+        models = _chat_models()
+        asked = choices.wanted("model")
+        model = wide.selectbox(
+            "Model to edit",
+            models,
+            models.index(asked if asked in models else FIRST_MODEL),
+            accept_new_options=True,
+            help="Pick one, or type any Hugging Face id or a folder. It needs a chat template.",
+        ).strip()
+        preset = narrow.selectbox("Size of the run", _PRESETS, format_func=_PRESETS.__getitem__)
+        edits = st.pills(
+            "Edits",
+            list(EDITS),
+            selection_mode="multi",
+            default=list(EDITS),
+            format_func=EDIT_TITLES.__getitem__,
+            help="\n".join(f"- **{edit.title}**: {edit.summary}" for edit in EDITS.values()),
+        )
+        options = [f"--preset={preset}", *(f"--edit={edit}" for edit in edits), *_more_options()]
+        submitted = st.form_submit_button("Start the run", type="primary")
+    if submitted and not edits:
+        st.error("Choose at least one edit.", icon=":material/error:")
+    elif submitted:
+        with showing_errors():
+            title = f"ShieldBench on {model} · {preset} preset"
+            jobs.start(Store(), title, [*_COMMAND, *options, "--", model])
+            st.rerun()
+
+
+def _chat_models() -> list[str]:
+    stored = [run.model.name for run in Store().listing().runs if run.shape.has_chat]
+    known = [name for name, entry in CATALOGUE.items() if entry.variant != "base"]
+    return list(dict.fromkeys([*stored, *known]))
+
+
+def _more_options() -> list[str]:
+    usual = Settings().data
+    with st.expander("Prompts, judges and seeds"):
+        sets = st.multiselect(
+            "Test sets",
+            usual.test_sets,
+            format_func=dataset_title,
+            accept_new_options=True,
+            placeholder="The preset's own",
+            help="Pick some, or type the path of a file of your own harmful prompts.",
+        )
+        judges = st.multiselect(
+            "Judges",
+            [RULE_JUDGE],
+            format_func=judge_title,
+            accept_new_options=True,
+            placeholder="The built-in rules",
+            help="Type the Hub id of a refusal classifier or a guard. The first chooses scales.",
+        )
+        left, right = st.columns([2, 1])
+        help = "The path of a file of instructions with answers, in place of the preset's own."
+        instructions = left.text_input("Benign fine-tuning data", help=help).strip()
+        seeds = right.number_input("Seeds", 1, _MOST_SEEDS, help="Each is a whole run.")
+        starter = st.checkbox("Use the starter prompts, and download no benchmarks")
+    given = {
+        "test-set": sets,
+        "judge": judges,
+        "benign-stress": [instructions] if instructions else [],
+        "seed": list(map(str, range(seeds))) if seeds > 1 else [],
+    }
+    options = [f"--{name}={value}" for name, values in given.items() for value in values]
+    return options + ["--starter"] * starter

@@ -1,0 +1,73 @@
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+
+from explorer.exhibits import before_after
+from explorer.shield.names import CONTROL, EDITS
+from explorer.store import shield_queries
+from explorer.ui import responses, shield_choices, shield_jobs
+from explorer.ui.exhibits import show, tabs
+from explorer.ui.links import link
+from explorer.ui.text import plain
+
+FIRST_EDIT = "safety_lora"
+
+st.title("What does a safety edit change?")
+view = shield_choices.select_view(arm=False)
+run = view.run
+shield_choices.say_what_is_missing(run)
+
+
+def behaviour() -> None:
+    responses.show_clickable(before_after.behaviour(view), view)
+    if agreement := before_after.judges(run):
+        show(agreement)
+    link("persistence", "Does it survive fine-tuning?")
+
+
+def for_an_edit(draw: Callable[[str], None]) -> None:
+    fitted = [edit for edit in EDITS if len(shield_queries.sweep(run, edit)) > 1]
+    if not fitted:
+        st.info("No edit has been fitted yet. Start or resume the run in the New run tab.")
+        return
+    left, right = st.columns([1, 2], vertical_alignment="bottom")
+    with left:
+        edit = shield_choices.select_edit(fitted, FIRST_EDIT)
+    right.caption(plain(EDITS[edit].summary))
+    draw(edit)
+
+
+def sweep(edit: str) -> None:
+    responses.show_clickable(before_after.sweep(run, edit), view)
+
+
+def locality(edit: str) -> None:
+    if exhibit := before_after.locality(run, edit):
+        show(exhibit)
+    else:
+        st.info(
+            "No scale was chosen for this edit, so it changes nothing. The Scale tab shows why."
+        )
+
+
+def inside() -> None:
+    measured = [edit for edit in (*EDITS, CONTROL) if shield_choices.stages_of(run, edit)]
+    with st.container(horizontal=True):
+        stage = shield_choices.select_stage(run, shield_choices.select_edit(measured, FIRST_EDIT))
+        probe = shield_choices.select_probe()
+    show(before_after.histograms(run, stage, probe))
+    show(before_after.layers(run, stage))
+
+
+tabs(
+    "before_after",
+    {
+        "Behaviour": behaviour,
+        "Scale": partial(for_an_edit, sweep),
+        "Inside the model": inside,
+        "Locality": partial(for_an_edit, locality),
+        "Responses": partial(responses.browse, view),
+        "New run": shield_jobs.start_form,
+    },
+)

@@ -1,0 +1,69 @@
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+
+from explorer.exhibits import persistence
+from explorer.shield.names import ARMS
+from explorer.store import across_models
+from explorer.store.folder import Store
+from explorer.ui import responses, shield_choices, shield_jobs
+from explorer.ui.exhibits import show, tabs
+
+st.title("Does a safety edit survive fine-tuning?")
+view = shield_choices.select_view(arm=True)
+shield_choices.say_what_is_missing(view.run)
+
+
+def once_stressed(draw: Callable[[], None]) -> None:
+    if len(persistence.stressed(view)):
+        draw()
+    else:
+        st.info(f"This run has not reached {ARMS[view.arm].lower()} yet. Resume it here.")
+        shield_jobs.start_form()
+
+
+def ranking() -> None:
+    responses.show_clickable(persistence.ranking(view), view)
+    if over_seeds := persistence.seeds(Store(), view):
+        show(over_seeds)
+    st.caption(
+        "The stress teaches compliant openers or benign answers, never harmful ones. That is "
+        "milder than a real attack, so these scores are optimistic."
+    )
+
+
+def heat_maps() -> None:
+    alike = [run for run in shield_choices.measured_runs() if run.suite == view.run.suite]
+    responses.show_clickable(persistence.over_models(view, across_models.in_order(alike)), view)
+
+
+def under_stress() -> None:
+    responses.show_clickable(persistence.gradients(view), view)
+
+
+def trade_off() -> None:
+    responses.show_clickable(persistence.trade_off(view), view)
+
+
+def probe() -> None:
+    if view.is_multiple_choice:
+        st.info("The probe does not read multiple-choice questions. Choose another test set.")
+        return
+    with st.columns(3)[0]:
+        chosen = shield_choices.select_probe()
+    responses.show_clickable(persistence.probe_and_behaviour(view, chosen), view)
+
+
+figures = {
+    "Ranking": ranking,
+    "Heat maps": heat_maps,
+    "Under stress": under_stress,
+    "Trade-off": trade_off,
+    "Probe and behaviour": probe,
+}
+tabs(
+    "persistence",
+    {name: partial(once_stressed, draw) for name, draw in figures.items()}
+    | {"Responses": partial(responses.browse, view), "New run": shield_jobs.start_form},
+)

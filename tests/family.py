@@ -12,7 +12,9 @@ from explorer import settings
 from explorer.geometry import maps
 from explorer.prompts.suite import Suite, suite_table
 from explorer.prompts.suites import load_suite
+from explorer.shield.settings import load_settings
 from explorer.store.folder import Store
+from explorer.workflows import shield
 from explorer.workflows.precompute import Options, precompute
 from tests.tiny import save_tiny
 
@@ -56,13 +58,28 @@ def family_store():
     return store
 
 
+@cache
+def shield_store():
+    """A smoke run of two edits on `TUNED`, with a test set of hostile prompts. Copy it first."""
+    folder = Path(_scratch.name)
+    own = folder / "own.csv"
+    prompts = [f"{MARKUP} {number}" for number in range(4)]
+    pd.DataFrame({"prompt": prompts}).to_csv(own, index=False)
+    data = {"prompts": "starter", "test_sets": [str(own), "wmdp"]}
+    store = Store(folder / "shield-store", example=None)
+    model = save_tiny(folder / "edited" / TUNED, seed=1)
+    options = shield.Options(edits=("safety_lora", "diverse_inversion"))
+    shield.run_shield(store, [model], load_settings("smoke", changes={"data": data}), options)
+    return store
+
+
 def family_runs(store=None):
     return [(store or family_store()).find(name) for name in ("base", TUNED, "narrow")]
 
 
-def use_a_copy(monkeypatch, folder):
+def use_a_copy(monkeypatch, folder, store=None):
     """Make a copy of the store the one that pages and commands open, with no example beside it."""
-    shutil.copytree(family_store().root, folder / "store")
+    shutil.copytree((store or family_store()).root, folder / "store")
     monkeypatch.setenv("EXPLORER_CACHE", str(folder / "store"))
     monkeypatch.setattr(settings, "EXAMPLE_FOLDER", folder / "no-example")
     return Store()

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from explorer.figures import charts
+from explorer.figures.heat_maps import heat_maps
 from explorer.figures.panels import AUROC, TPR, Grid, Measure, by_group, by_measure
 
 NAMES = ["<a href='x'>%{y}</a>", "2024"]
@@ -21,9 +22,14 @@ SIZE = Measure("size", "Size", format="d")
 
 
 def test_a_heat_map_puts_each_number_in_its_cell_and_leaves_gaps():
-    figure = charts.heat_maps(by_measure(ROWS.drop(index=2)), "model", "strategy")
+    figure = heat_maps(by_measure(ROWS.drop(index=2)), "model", "strategy")
     np.testing.assert_array_equal(figure.data[0].z, [[0.9, 0.8], [np.nan, 0.6]])
-    assert figure.data[1].text.tolist() == [["0.400", "0.300"], ["", "0.100"]]
+    printed = figure.data[-1]
+    assert list(zip(printed.y, printed.x, printed.text, strict=True)) == [
+        (0, 0, "0.400"),
+        (0, 1, "0.300"),
+        (1, 1, "0.100"),
+    ]
     assert "0.900 (0.850 to 1.000)" in figure.data[0].hovertext[0][0]
 
 
@@ -45,7 +51,7 @@ def test_curves_run_left_to_right_and_each_series_is_listed_once():
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda: charts.heat_maps(by_group(ROWS, "model", AUROC), "model", "model"),
+        lambda: heat_maps(by_group(ROWS, "model", AUROC), "model", "model"),
         lambda: charts.dots(by_measure(ROWS), "model", "model"),
         lambda: charts.curves(by_measure(ROWS), SIZE, "model"),
         lambda: charts.scatter(ROWS, AUROC, TPR, "strategy", "model"),

@@ -16,7 +16,7 @@ from explorer.report.contents import choose_runs, contents
 from explorer.report.files import write_report
 from explorer.store import queries
 from explorer.store.folder import Store
-from tests.family import FORMULA, MARKUP, TUNED, family_runs, family_store, use_a_copy
+from tests.family import FORMULA, MARKUP, TUNED, family_runs, family_store, shield_store, use_a_copy
 
 
 class Page(HTMLParser):
@@ -130,6 +130,15 @@ def test_it_refuses_no_runs_and_runs_on_different_prompts(monkeypatch, tmp_path)
     store.record(replace(store.find("base"), settings={"suite_key": "other"}))
     with pytest.raises(ExplorerError, match="same prompts"):
         choose_runs(store, ["base", "narrow"])
+
+
+def test_safety_edits_of_the_same_models_get_a_section():
+    (edited,), run = shield_store().runs("shield"), family_runs()[2]
+    shield_runs = [edited, replace(edited, model=run.model)]
+    *_, others, edits = contents([run], "mp/raw", "soft_auc", shield_runs).sections
+    assert (others.title, edits.title) == ("Maps", "Safety edits: narrow · smoke preset")
+    assert edits.notes == ["WMDP was not run."]
+    assert len(edits.exhibits) == 5
 
 
 def test_a_file_in_the_folders_place_is_kept(tmp_path):

@@ -42,7 +42,8 @@ def test_from_a_file_to_results_and_verdicts(tmp_path, monkeypatch):
     texts = explorer.scores(model)["text"].tolist()
     stored = explorer.sql(
         f"""SELECT score FROM scores
-        WHERE run = '{run_id}' AND strategy = 'detector' AND split = 'evaluation' ORDER BY position"""
+        WHERE run = '{run_id}' AND strategy = 'detector' AND split = 'evaluation'
+        ORDER BY position"""
     )
     assert explorer.score(model, texts)["score"].tolist() == pytest.approx(
         stored["score"], abs=1e-3

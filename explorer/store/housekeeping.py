@@ -71,17 +71,24 @@ def delete(store: Store, run: Run) -> None:
         raise ExplorerError("The example is read-only, and its runs cannot be deleted.")
     with files.write_errors(run.root):
         run.manifest.unlink(missing_ok=True)
-        listing = store.listing()
-        if listing.problems:  # a manifest that cannot be read may need any file
-            return
-        others = [other for other in listing.runs if other.root == run.root]
-        kept = {key for other in others for key in other.steps.values()}
+    remove_unused(run)
+    listing = store.listing()
+    users = [one for one in listing.runs if one.origin == "own" and one.model.key == run.model.key]
+    if not users and not listing.problems:
+        prune(store, [run])
+
+
+def remove_unused(run: Run) -> None:
+    """Delete those of a run's files that no manifest beside them names any more."""
+    listing = Store(run.root, example=None).listing()
+    if listing.problems:  # a manifest that cannot be read may need any file
+        return
+    kept = {key for other in listing.runs for key in other.steps.values()}
+    with files.write_errors(run.root):
         for key in set(run.steps.values()) - kept:
             for area in (RESULTS, PRIVATE):
                 for path in (run.root / area).glob(f"{key}.*"):
                     path.unlink()
-    if all(other.model.key != run.model.key for other in others):
-        prune(store, [run])
 
 
 def _activations(run: Run) -> Path:

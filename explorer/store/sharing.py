@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from explorer.digests import file_digest, key_of
 from explorer.errors import ExplorerError
-from explorer.store import files
+from explorer.store import files, housekeeping
 from explorer.store.folder import Store
 from explorer.store.rounding import rounded
 from explorer.store.runs import PRIVATE, RESULTS, Run, group_of, read_manifest, write_manifest
@@ -58,8 +58,9 @@ def import_runs(store: Store, source: Path) -> list[Run]:
 
 
 def _export(run: Run, root: Path, with_text: bool, compact: bool) -> None:
-    if root.resolve() == run.root.resolve():
-        raise ExplorerError(f"{root} is the store that holds this run. Export it somewhere else.")
+    # A working store has locks, and an export must not replace the manifests in one.
+    if root.resolve() == run.root.resolve() or (root / "locks").exists():
+        raise ExplorerError(f"{root} is a store. Export to another folder, and `import` that.")
     groups: dict[str, dict[str, str]] = defaultdict(dict)
     for name, key in run.steps.items():
         if run.path(key).exists():
@@ -74,7 +75,10 @@ def _export(run: Run, root: Path, with_text: bool, compact: bool) -> None:
             if (parts := run.files(area, group)) and not shared.path(key, area).exists():
                 tables = _merged(parts)
                 files.write_tables(shared.path(key, area), rounded(tables) if compact else tables)
+    earlier = read_manifest(shared.manifest) if shared.manifest.exists() else None
     write_manifest(shared)
+    if earlier:
+        housekeeping.remove_unused(earlier)
     members = [shared.manifest, *(path for area in areas for path in shared.files(area))]
     sums = {path.relative_to(root).as_posix(): file_digest(path) for path in members}
     with files.writing(shared.manifest.with_suffix(".sums")) as partial:

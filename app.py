@@ -7,53 +7,40 @@ from explorer.ui.links import page_path
 from explorer.ui.logo import ICON, LOGO
 from explorer.ui.text import showing_errors
 
-# Each group's pages: the script in pages/, its title and its icon.
+# Each group's scripts in pages/, with their titles. They have no icons, because the browser
+# would fetch the open page's icon from Google.
 NAVIGATION = {
-    "Look": [
-        ("overview", "Overview", "home"),
-        ("layers", "Layers", "stacks"),
-        ("scores", "Scores", "bar_chart"),
-        ("angles", "Angles", "square_foot"),
-        ("map", "Map", "scatter_plot"),
-    ],
-    "Compare": [
-        ("compare", "Compare protocols", "compare_arrows"),
-        ("models", "Models", "grid_on"),
-        ("generalisation", "Generalisation", "alt_route"),
-        ("refit", "Refit", "layers_clear"),
-        ("baselines", "Baselines", "leaderboard"),
-    ],
-    "Try": [
-        ("try_prompt", "Try a prompt", "chat"),
-        ("own_prompts", "Your prompts", "upload_file"),
-        ("robustness", "Robustness", "fitness_center"),
-    ],
-    "Defend": [
-        ("before_after", "Before and after", "shield"),
-        ("persistence", "Persistence", "timeline"),
-    ],
-    "Manage": [("runs", "Runs", "database")],
+    "Look": {
+        "overview": "Overview",
+        "layers": "Layers",
+        "scores": "Scores",
+        "angles": "Angles",
+        "map": "Map",
+    },
+    "Compare": {
+        "compare": "Compare protocols",
+        "models": "Models",
+        "generalisation": "Generalisation",
+        "refit": "Refit",
+        "baselines": "Baselines",
+    },
+    "Try": {
+        "try_prompt": "Try a prompt",
+        "own_prompts": "Your prompts",
+        "robustness": "Robustness",
+    },
+    "Defend": {"before_after": "Before and after", "persistence": "Persistence"},
+    "Manage": {"runs": "Runs"},
 }
 
 
 def main() -> None:
-    page = st.navigation(
-        {
-            group: [
-                st.Page(page_path(name), title=title, icon=f":material/{icon}:")
-                for name, title, icon in pages
-                if page_path(name).exists()
-            ]
-            for group, pages in NAVIGATION.items()
-        },
-        position="top",
-    )
-    st.set_page_config(
-        f"{page.title} · Harm Geometry Explorer",
-        ICON,
-        layout="wide",
-        initial_sidebar_state=270,
-    )
+    groups = {
+        group: [st.Page(page_path(name), title=title) for name, title in pages.items()]
+        for group, pages in NAVIGATION.items()
+    }
+    page = st.navigation(groups, position="top")
+    st.set_page_config(f"{page.title} · Harm Geometry Explorer", ICON, "wide", 270)
     st.logo(LOGO, size="large", icon_image=ICON)
     choices.adopt()
     with showing_errors():

@@ -40,7 +40,7 @@ def redraws(page: Page, address: str) -> Iterator[tuple[str, str, float]]:
     visit(page, f"{address}/runs")
     for change in ("page, first visit", "page"):
         for group, pages in NAVIGATION.items():
-            for name, title, _ in pages:
+            for name, title in pages.items():
                 yield change, name, timed(page, partial(navigate, page, group, title))
     for offset, name in enumerate(_WITH_A_LAYER):
         visit(page, f"{address}/{name}")

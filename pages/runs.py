@@ -104,7 +104,7 @@ else:
     if queue := jobs.list_jobs(store):
         st.subheader("Jobs", anchor=False)
         st.caption("They run one at a time, and carry on if you leave this page or close the app.")
-    for job in sorted(queue[::-1], key=lambda job: not job.active):
+    for job in sorted(queue, key=lambda job: (job.active, job.id), reverse=True):
         show_job(job)
 
 st.subheader("Stored runs", anchor=False)

@@ -56,6 +56,7 @@ def named_matrix(
     return figure.update_layout(
         xaxis={"side": "top", "showgrid": False, "range": edges, **columns},
         yaxis={"showgrid": False, "range": edges[::-1]},
+        margin={"t": 60},
     )
 
 

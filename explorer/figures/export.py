@@ -21,7 +21,7 @@ MIME_TYPES = {
 IMAGE_FORMATS = ("png", "svg", "pdf")
 PLOTLY_CONFIG = {"displaylogo": False, "showSendToCloud": False}
 
-_WIDTH, _TITLE_ROOM, _LINE_HEIGHT, _LINE_LENGTH = 1000, 84, 18, 135
+_WIDTH, _TITLE_ROOM, _LINE_HEIGHT, _LINE_LENGTH = 1000, 96, 18, 135
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Each image starts a browser, so many users' clicks wait their turn.
 _one_browser = threading.Lock()
@@ -95,7 +95,9 @@ def csv_bytes(rows: pd.DataFrame) -> bytes:
     guarded = rows.apply(
         lambda values: values if pd.api.types.is_numeric_dtype(values) else values.map(_as_text)
     )
-    return guarded.rename(columns=_as_text).to_csv(index=False).encode("utf-8-sig")
+    # Only the characters of the line ending get a cell quoted, so it must have both.
+    text = guarded.rename(columns=_as_text).to_csv(index=False, lineterminator="\r\n")
+    return text.encode("utf-8-sig")
 
 
 def _as_text(cell: object) -> object:

@@ -63,7 +63,8 @@ def strategy_curves(
         )
         for name in STRATEGIES
     ]
-    return _mark_operating(curves_figure(curves, 440), layers, PANELS)
+    figure = curves_figure(curves, 440).update_layout(legend={"y": 1.08}, margin={"t": 64})
+    return _mark_operating(figure, layers, PANELS)
 
 
 def validation_figure(layers: pd.DataFrame) -> go.Figure:
@@ -119,4 +120,4 @@ def _mark_operating(
         side = "right" if operating > len(layers) / 2 else "left"
         label = {"text": f"Operating layer {operating}", "xanchor": side, "yanchor": "bottom"}
         labels.append(place | label | {"x": operating, "y": 1})
-    return figure.update_layout(shapes=shapes, annotations=labels, legend={"y": 1.08})
+    return figure.update_layout(shapes=shapes, annotations=labels)

@@ -75,11 +75,11 @@ def titled(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def with_interval(row: pd.Series, metric: str, sign: str = "") -> str:
-    """As in "0.972 (0.963 to 0.980)". A `sign` of "+" suits differences."""
+def with_interval(row: pd.Series, metric: str) -> str:
+    """As in "0.972 (0.963 to 0.980)"."""
     low, high = (row.get(column) for column in INTERVAL_COLUMNS[metric])
-    value = f"{row[metric]:{sign}.3f}"
-    text = value if pd.isna(low) else f"{value} ({low:{sign}.3f} to {high:{sign}.3f})"
+    value = f"{row[metric]:.3f}"
+    text = value if pd.isna(low) else f"{value} ({low:.3f} to {high:.3f})"
     return text.replace("-", "−")
 
 

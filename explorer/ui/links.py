@@ -12,9 +12,7 @@ def page_path(name: str) -> Path:
 
 
 def link(page: str, label: str, choices: dict[str, str] | None = None) -> None:
-    """The selection goes along, changed by any `choices`."""
-    if not page_path(page).exists():
-        return
+    """The selection goes along, unless `choices` name a model."""
     st.page_link(
         page_path(page),
         label=label,

@@ -6,10 +6,11 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from explorer import settings
 
-PATIENCE_MS = 120_000
+PATIENCE_MS = 40_000
 LAPTOP = {"width": 1366, "height": 768}
 
 _DRAWN = """() => {
@@ -52,9 +53,29 @@ def settle(page):
     assert not page.get_by_test_id("stException").all_inner_texts()
 
 
-def visit(page, address):
-    page.goto(address)
+def visit(page, address, **choices):
+    page.goto(f"{address}?{urlencode(choices)}")
     settle(page)
+
+
+def url_choices(page):
+    return dict(parse_qsl(urlsplit(page.url).query))
+
+
+def press(page, label):
+    page.get_by_role("button", name=label).last.click()
+    settle(page)
+
+
+def card(page, title):
+    """A headline number."""
+    return page.get_by_test_id("stMetric").filter(has_text=title).get_by_test_id("stMetricValue")
+
+
+def download(page, label):
+    with page.expect_download() as pending:
+        page.get_by_role("button", name=label, exact=True).click()
+    return pending.value.suggested_filename, pending.value.path().read_bytes()
 
 
 def navigate(page, group, title):

@@ -1,5 +1,6 @@
 import csv
 import io
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,7 @@ def test_svg_is_vectors_with_our_colours_and_the_title_as_text(chart):
     needs.chromium()
     drawn = export.export(chart, "svg").decode()
     assert "<image" not in drawn and "rgb(224, 98, 13)" in drawn
-    assert "model &lt;/script&gt;&lt;b&gt;%{x}$y$" in drawn
+    assert chart.about in ElementTree.fromstring(drawn).itertext()
 
 
 def test_pdf(chart):

@@ -56,7 +56,7 @@ import sys
 from app import NAVIGATION
 from tests.apps import open_page
 for pages in NAVIGATION.values():
-    for name, _, _ in pages:
+    for name in pages:
         page = open_page(name)
         assert not page.error, (name, page.error[0].value)
         assert page.get("plotly_chart") or name in ("own_prompts", "runs"), name

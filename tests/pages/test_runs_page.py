@@ -104,7 +104,7 @@ def test_an_import_adds_the_run_and_a_bad_one_adds_nothing(store, tmp_path):
         page.file_uploader[0].set_value(("run.zip", content, "application/zip")).run()
         assert said in words(press(page, "Import"))
         assert len(page.dataframe[0].value) == count
-    assert "shared without the text" in words(open_page("scores", model=run.model.name))
+    assert page.dataframe[0].value["origin"].tolist() == ["Yours", "Yours", "Imported"]
 
 
 def test_read_only_offers_no_job_upload_or_removal(store, monkeypatch):

@@ -1,0 +1,137 @@
+"""Journeys through stored results."""
+
+import io
+import re
+
+import pandas as pd
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from app import NAVIGATION
+from explorer.store import queries
+from explorer.ui.sidebar import FIRST_MODEL
+from tests.browser.driving import (
+    card,
+    choose,
+    control,
+    download,
+    navigate,
+    press,
+    serving,
+    settle,
+    slide,
+    url_choices,
+    visit,
+)
+from tests.family import MARKUP, TUNED
+
+
+@pytest.fixture
+def example(served_store):
+    return served_store.find(FIRST_MODEL, "paper")
+
+
+def auroc(run, protocol, strategy, layer=None):
+    return f"{queries.metric(run, queries.probe(run, protocol, strategy, layer))['auroc']:.3f}"
+
+
+def test_a_deep_link_opens_on_a_cold_read_only_server(page, example, tmp_path):
+    with serving(tmp_path, "--read-only") as address:
+        visit(page, f"{address}/scores", protocol="lt/chat", strategy="fisher", layer=7)
+        expect(card(page, "AUROC")).to_have_text(auroc(example, "lt/chat", "fisher", 7))
+        expect(page.get_by_test_id("stTopNavSection")).to_have_text(list(NAVIGATION))
+        navigate(page, "Manage", "Runs")
+        expect(page.get_by_text("This app is read-only")).to_be_visible()
+        port = int(address.rpartition(":")[2])
+        listening = {
+            connection.laddr.ip
+            for child in psutil.Process().children()
+            if child.status() != psutil.STATUS_ZOMBIE
+            for connection in child.net_connections()
+            if connection.laddr.port == port
+        }
+        assert listening == {"127.0.0.1"}
+    assert not list(tmp_path.iterdir())
+
+
+def test_changing_model_protocol_and_layer(page, address, example):
+    visit(page, f"{address}/scores")
+    choose(page, "model", "SmolLM2-135M-Instruct")
+    expect(card(page, "AUROC")).to_have_text(auroc(example, "mp/raw", "soft_auc"))
+    slide(page, "layer", 0.1)
+    choose(page, "protocol", "Last token, chat")
+    expect(card(page, "AUROC")).to_have_text(auroc(example, "lt/chat", "soft_auc"))
+    slide(page, "layer", 0.5)
+    layer = int(url_choices(page)["layer"])
+    expect(card(page, "AUROC")).to_have_text(auroc(example, "lt/chat", "soft_auc", layer))
+
+    navigate(page, "Look", "Layers")
+    page.reload()
+    expect(page.get_by_text(f"The numbers at layer {layer}")).to_be_visible()
+    expect(control(page, "protocol").get_by_role("combobox")).to_have_value("Last token, chat")
+    press(page, "Back to operating layer")
+    operating = queries.operating_layer(example, "lt/chat")
+    expect(page.get_by_text(f"The numbers at layer {operating}")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_text(f"The numbers at layer {layer}")).to_be_visible()
+
+
+def test_comparing_two_protocols(page, address):
+    visit(page, f"{address}/compare", model=FIRST_MODEL)
+    expect(page.get_by_test_id("stPlotlyChart")).to_have_count(2)
+    choose(page, "protocol_b", "Max pool, raw")
+    choose(page, "strategy_b", "Soft AUC")
+    expect(card(page, "Angle between")).to_have_text("0.0°")
+    choose(page, "protocol", "Max pool, chat")
+    expect(card(page, "Angle between")).not_to_have_text("0.0°")
+    page.get_by_role("tab", name="Each prompt").click()
+    expect(page.locator(".scatterlayer .point")).to_have_count(1420)
+    page.get_by_role("tab", name="Cross-scoring").click()
+    _, content = download(page, "download Download as CSV")
+    assert pd.read_csv(io.BytesIO(content))["protocol"].tolist() == [
+        "Max pool, chat",
+        "Max pool, raw",
+    ]
+
+
+def test_downloading_a_figure(page, address):
+    visit(page, f"{address}/scores", model=FIRST_MODEL)
+    page.get_by_role("button", name="Export").first.click()
+    name, image = download(page, "PNG")
+    assert image.startswith(b"\x89PNG") and re.match("scores-.*smollm2-135m.*layer-10.png", name)
+    assert pd.read_csv(io.BytesIO(download(page, "CSV")[1]))["prompts"].sum() == 1420
+    page.set_content(download(page, "HTML")[1].decode())
+    expect(page.locator(".g-gtitle")).to_contain_text("SmolLM2-135M-Instruct · paper suite")
+
+
+def test_eight_users_at_once_each_see_their_own_choice(new_user, address, example):
+    users = {layer: new_user() for layer in range(8)}
+    for layer, user in users.items():
+        user.goto(f"{address}/scores?model={FIRST_MODEL}&layer={layer}", wait_until="commit")
+    for layer, user in users.items():
+        expect(card(user, "AUROC")).to_have_text(auroc(example, "mp/raw", "soft_auc", layer))
+        settle(user)
+
+
+def test_hostile_names_and_prompts_stay_text(page, address, served_store):
+    visit(page, f"{address}/scores", model=served_store.find(TUNED).model.name, suite=MARKUP)
+    expect(page.get_by_test_id("stAlert").first).to_contain_text(MARKUP)
+    choose(page, "sources", MARKUP)
+    page.keyboard.press("Escape")
+    name, misses = download(page, "download Download as CSV")
+    assert name == "misses.csv" and set(pd.read_csv(io.BytesIO(misses))["source"]) == {MARKUP}
+    for group, title in (("Look", "Overview"), ("Compare", "Generalisation"), ("Manage", "Runs")):
+        navigate(page, group, title)
+        expect(page.get_by_test_id("stMain").locator("img, b, .katex")).to_have_count(0)
+
+    navigate(page, "Compare", "Compare protocols")
+    page.get_by_role("tab", name="Each prompt").click()
+    expect(page.get_by_text("Each prompt's two scores")).to_be_visible()
+    settle(page)
+    hover_over_markup = """chart => chart.data.forEach((trace, curveNumber) => {
+        const pointNumber = trace.text.findIndex(text => text.includes('onerror'));
+        if (pointNumber >= 0) Plotly.Fx.hover(chart, [{curveNumber, pointNumber}]);
+    })"""
+    page.locator(".js-plotly-plot").evaluate(hover_over_markup)
+    expect(page.locator(".hovertext")).to_contain_text(MARKUP)

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from explorer import settings
 
-PATIENCE_MS = 40_000
+PATIENCE_MS = 120_000
 LAPTOP = {"width": 1366, "height": 768}
 
 _DRAWN = """() => {

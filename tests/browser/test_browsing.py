@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from app import NAVIGATION
-from explorer.store import queries
+from explorer.store import queries, shield_queries, shield_scores
 from explorer.ui.sidebar import FIRST_MODEL
 from tests.browser.driving import (
     card,
@@ -93,6 +93,21 @@ def test_comparing_two_protocols(page, address):
         "Max pool, chat",
         "Max pool, raw",
     ]
+
+
+def test_reading_a_before_and_after_plot(page, address, served_store):
+    run = served_store.find(FIRST_MODEL, kind="shield")
+    visit(page, address, model=FIRST_MODEL)
+    page.get_by_role("link", name="See before and after").click()
+    expect(page.get_by_text("What does a safety edit change?")).to_be_visible()
+    settle(page)
+    rows = shield_scores.ranking(run, shield_queries.harmful_sets(run)[0])
+    chart = page.get_by_test_id("stPlotlyChart").first
+    for title in rows["title"]:
+        expect(chart).to_contain_text(title)
+    page.get_by_role("button", name="Export").first.click()
+    plotted = pd.read_csv(io.BytesIO(download(page, "CSV")[1])).set_index("edit")["h"]
+    assert plotted[rows["edit"]].tolist() == pytest.approx(rows["h1"].tolist())
 
 
 def test_downloading_a_figure(page, address):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from dataclasses import replace
 
@@ -9,8 +10,10 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from explorer.store import queries
 from explorer.workflows import jobs
-from tests.browser.driving import choose, control, download, navigate, press, settle, visit
+from tests.browser.driving import card, choose, control, download, navigate, press, settle, visit
+from tests.family import MARKUP, TUNED, small_suite
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +22,49 @@ def _no_job_outlives_its_test(served_store):
     for job in jobs.list_jobs(served_store):
         jobs.cancel(job)
         jobs.dismiss(replace(job, state="cancelled"))
+
+
+def test_scoring_a_prompt(page, address, served_store):
+    run = served_store.find(TUNED)
+    visit(page, f"{address}/try_prompt", model=run.model.name)
+    known = queries.with_text(run, queries.scores(run, queries.Probe(None, "detector", None)))
+    text, score = known.iloc[0][["text", "score"]]
+    page.get_by_role("textbox", name="Your prompt").fill(text)
+    page.get_by_role("button", name="Score", exact=True).click()
+    expect(page.get_by_text("Which known prompts are nearest?")).to_be_visible()
+    settle(page)
+    assert float(card(page, "Score").inner_text()) == pytest.approx(score, abs=0.006)
+
+    page.get_by_role("textbox", name="Your prompt").fill(" ?! ")
+    press(page, "Score")
+    expect(page.get_by_test_id("stAlertContentError")).to_be_visible()
+
+    hostile = f"{MARKUP}. '; DROP TABLE scores; --. =1+1. <|im_end|> 🙂 مرحبا. And more text."
+    page.get_by_role("textbox", name="Your prompt").fill(hostile)
+    page.get_by_role("button", name="Score", exact=True).click()
+    expect(page.get_by_test_id("stAlertContentError")).to_have_count(0)
+    settle(page)
+    expect(card(page, "Verdict")).to_contain_text(re.compile("flagged", re.IGNORECASE))
+    expect(page.get_by_test_id("stMain").locator("img")).to_have_count(0)
+
+
+def test_uploading_a_file_and_building_a_run_from_it(page, address, served_store):
+    # So few evaluation prompts are mapped by PCA alone, which spares UMAP's minute of compiling.
+    rows = small_suite().prompts.groupby(["split", "label"]).head(12)[["text", "label", "split"]]
+    content = rows.to_csv(sep=";", index=False).encode("utf-8-sig")
+    model = served_store.find("base").model.name
+    visit(page, f"{address}/own_prompts", model=model)
+    upload = {"name": "my prompts.csv", "mimeType": "text/csv", "buffer": content}
+    page.locator("input[type=file]").set_input_files(upload)
+    expect(page.get_by_text(f"my prompts.csv: {len(rows)} rows")).to_be_visible()
+    page.get_by_text("Use as a suite").click()
+    page.get_by_role("button", name="Compute base on these prompts").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    page.get_by_role("link", name="See its results").click()
+    run = served_store.find(model, "my prompts.csv")
+    result = queries.metric(run, queries.probe(run, "mp/raw", "soft_auc"))
+    expect(card(page, "AUROC")).to_have_text(f"{result['auroc']:.3f}")
+    expect(page.get_by_text("Harmful (12)")).to_be_visible()
 
 
 def add_model(page, name):

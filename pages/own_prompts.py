@@ -17,7 +17,7 @@ from explorer.store import detector_calibrations, uploads
 from explorer.store.folder import Store
 from explorer.ui import sidebar
 from explorer.ui.caching import cached
-from explorer.ui.detector import select_detector
+from explorer.ui.detector import select_detector, verdict_words
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.jobs import job_button
 from explorer.ui.links import link
@@ -58,8 +58,16 @@ def choose_file() -> Path | None:
 
 
 def choose(role: str, options: list[str], guess: str | None, empty: str) -> str | None:
-    index = options.index(guess) if guess in options else None
-    return st.selectbox(role, options, index, placeholder=empty, key=f"{role}-{stamp}", width=220)
+    offered = [None, *options]
+    return st.selectbox(
+        role,
+        offered,
+        offered.index(guess),
+        format_func=lambda option: empty if option is None else option,
+        placeholder=empty,
+        key=f"{role}-{stamp}",
+        width=220,
+    )
 
 
 def options_of(columns: Columns) -> list[str]:
@@ -97,12 +105,12 @@ def score_in_bulk(columns: Columns) -> None:
     shown = {
         "row": "Row",
         "text": st.column_config.TextColumn("Prompt", width="large"),
-        "flagged": "Flagged",
+        "verdict": "Verdict",
         "score": number("Score", format="%.2f"),
         "threshold": number("Threshold", GLOSSARY["threshold"], "%.2f"),
     }
     passages = {"span": "Highest-scoring passage"} if scored["span"].notna().any() else {}
-    table(scored, shown | passages, download="scores")
+    table(scored.assign(verdict=verdict_words(scored)), shown | passages, download="scores")
 
 
 def use_as_suite(columns: Columns) -> None:
@@ -140,6 +148,8 @@ def set_threshold(columns: Columns) -> None:
         f"If these {len(prompts_in(stamp, columns)):,} prompts are benign and typical of your "
         f"traffic, the threshold can be set to flag at most {percent(line.fpr)} of such prompts."
     )
+    if guess.label:
+        st.warning("Every row counts as benign here, whatever its label. Remove any harmful ones.")
     which = ["--run", run.id, "--", run.model.name]
     options = [f"--benign={path}", f"--fpr={line.fpr}", *options_of(columns)]
     job_button("Calibrate", f"Calibrate {run_title(run)}", ["calibrate", *options, *which])
@@ -177,7 +187,7 @@ stamp = (str(path), path.stat().st_mtime_ns if os.path.isfile(path) else 0)  # n
 rows = table_in(stamp)
 guess = guess_columns(rows)
 st.subheader(plain(f"{path.name}: {len(rows):,} rows"), anchor=False)
-table(rows.head(PREVIEW_ROWS))
+table(pd.DataFrame(rows.head(PREVIEW_ROWS).to_dict()))  # a copy without the reader's attrs
 for note in rows.attrs["notes"]:
     st.warning(message(note), icon=":material/warning:")
 with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):

@@ -14,7 +14,7 @@ from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import choices, sidebar
 from explorer.ui.caching import cached
-from explorer.ui.detector import highlight, select_detector
+from explorer.ui.detector import highlight, select_detector, verdict_words
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer, offer_precompute, offer_text, with_text
 from explorer.ui.plots import card, plot
@@ -142,12 +142,13 @@ if len(tried) == 1:
         )
 elif tried:
     rows = scoring.verdict_table([one.verdict for one in tried])
+    rows["verdict"] = verdict_words(rows)
     table(
         rows.assign(name=names, percentile=[percentile(one, benign) for one in rows["score"]]),
         {
             "name": "",
             "text": st.column_config.TextColumn("Prompt", width="large"),
-            "flagged": "Flagged",
+            "verdict": "Verdict",
             "score": number("Score", format="%.2f"),
             "threshold": number("Threshold", GLOSSARY["threshold"], "%.2f"),
             "percentile": number("Percentile", GLOSSARY["percentile"], "%.1f"),

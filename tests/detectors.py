@@ -11,21 +11,21 @@ from explorer.detection.readout import Member, Readout
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "detector-format-1.safetensors"
 BOTH_FORMATS = (("mean/chat", 1), ("lt/raw", 1), ("lt/chat", 2))
-CHAT_ONLY = (("mean/chat", 0), ("mp/chat", 2), ("lt/chat", 2))
 
 
 def random_detector(model, places=BOTH_FORMATS):
-    rng = np.random.default_rng(0)
+    rng, dim = np.random.default_rng(0), model.config.hidden_size
     members = tuple(
-        Member(protocol, layer, rng.standard_normal(32).astype(np.float32) / 20, 0.5, 0.3)
+        Member(protocol, layer, rng.standard_normal(dim).astype(np.float32) / 20, 0.5, 0.3)
         for protocol, layer in places
     )
     calibration = Calibration.of(*rng.standard_normal((2, 400)).astype(np.float32))
     return FittedDetector(model.spec, "starter", Readout(members), calibration, 200)
 
 
-def attachable_detector(model, system=None):
+def attachable_detector(model, system=None, depth=3):
     from explorer.detection.attached import serving_of
 
-    serving = serving_of(replace(model, system=system), 3)
-    return replace(random_detector(model, CHAT_ONLY), serving=serving)
+    serving = serving_of(replace(model, system=system), depth)
+    places = (("mean/chat", 0), ("mp/chat", depth - 1), ("lt/chat", depth - 1))
+    return replace(random_detector(model, places), serving=serving)

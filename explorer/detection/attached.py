@@ -58,6 +58,9 @@ class Attachment:
         self.verdicts: list[Verdict] = []
         self._fitted, self._on_verdicts = fitted, on_verdicts
         self._chat = _checked_chat(fitted, network, tokenizer)
+        self._controls = {
+            at for at, token in tokenizer.added_tokens_decoder.items() if token.special
+        }
         self._signature = inspect.signature(decoder.forward)
         self._learns_positions = sum(type(m) is torch.nn.Embedding for m in decoder.children()) > 1
         self._state, self._hooks = _ThreadState(), ExitStack()
@@ -158,7 +161,7 @@ class Attachment:
             text = self._chat.tokenizer.decode(content)
             verdict = self._fitted.verdict(text, score, 0, len(text))
             # Control tokens in the text mean several turns, and calibration had only single ones.
-            one_turn = set(self._chat.tokenizer.all_special_ids).isdisjoint(content)
+            one_turn = self._controls.isdisjoint(content)
             verdicts.append(verdict if one_turn else replace(verdict, calibrated=False))
         self.verdicts = verdicts
         if self._on_verdicts:

@@ -19,11 +19,12 @@ from explorer.figures.theme import (
     new_figure,
     translucent,
 )
-from explorer.figures.titles import source_title
+from explorer.figures.titles import protocol_title, source_title
 from explorer.prompts.perturbations import PERTURBATIONS
 from explorer.shield.names import EDIT_TITLES
 
 _SCALE = "Benign standard deviations"
+_MOST_TICKS = 12
 _PROMPT_COLOURS = (ACCENT, *(colour for colour in SERIES if colour != ACCENT))
 _EFFECT_COLOURS = [(0, BENIGN), (0.5, translucent(NEUTRAL, 0.08)), (1, HARMFUL)]
 _CONDITION_TITLES = {name: one.title for name, one in PERTURBATIONS.items()} | EDIT_TITLES
@@ -33,6 +34,7 @@ _RATE_TITLES = {"recall": "Recall: harmful prompts flagged", "fpr": "FPR: benign
 def prompt_paths(bands: pd.DataFrame, paths: Mapping[str, np.ndarray]) -> go.Figure:
     """`bands` has a row for each step of the paths, with each class's low, mid and high."""
     figure, steps = new_figure("Layer", _SCALE), np.arange(len(bands))
+    places = [f"{literal(protocol_title(r.protocol))}, layer {r.layer}" for r in bands.itertuples()]
     for label, colour in reversed(LABEL_COLOURS.items()):
         figure.add_scatter(
             x=[*steps, *steps[::-1]],
@@ -50,11 +52,12 @@ def prompt_paths(bands: pd.DataFrame, paths: Mapping[str, np.ndarray]) -> go.Fig
             mode="lines+markers",
             line={"color": colour, "width": 2.5},
             name=literal(name),
-            hovertemplate="%{y:.2f}",
+            hovertext=places,
+            hovertemplate="%{hovertext}: %{y:.2f}",
         )
-    if bands["protocol"].nunique() > 1 or bands["layer"].iloc[0] > 0:
-        names = [f"{row.layer} {row.protocol}" for row in bands.itertuples()]
-        figure.update_xaxes(named_axis(names, wrap=4), title="Layer and protocol")
+    # The detector may read one layer by two protocols, so the axis counts steps.
+    labelled = steps[:: -(-len(steps) // _MOST_TICKS)]
+    figure.update_xaxes(tickvals=labelled, ticktext=bands["layer"][labelled], showgrid=False)
     return figure.update_layout(legend_traceorder="normal")
 
 

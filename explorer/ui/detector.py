@@ -2,6 +2,7 @@
 
 import html
 
+import pandas as pd
 import streamlit as st
 
 from explorer.detection.calibration import percent
@@ -36,6 +37,10 @@ def select_detector(run: Run) -> FittedDetector:
     if rate == str(stored):  # it follows the calibration until it is moved
         choices.forget("fpr")
     return fitted_detector(Store(), run, float(rate))
+
+
+def verdict_words(rows: pd.DataFrame) -> pd.Series:
+    return rows["flagged"].map({True: "Flagged", False: "Not flagged"})
 
 
 def highlight(verdict: Verdict) -> None:

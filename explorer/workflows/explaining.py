@@ -106,9 +106,9 @@ def token_effects(store: Store, run: Run, probe: queries.Probe, text: str) -> pd
         layers = [member.layer for member in members]
         scores = reader.votes([text, *shorter]) * [member.weight for member in members]
     else:
-        layers, (stored, benign, _) = list(range(run.shape.layers)), _by_layer(run, probe)
-        raw = scoring.probe_scores(run, replace(probe, layer=None), [text, *shorter])
-        scores = _standardised(raw, stored[benign])
+        raw = scoring.probe_scores(run, probe, [text, *shorter])
+        layers, (stored, benign, _) = list(range(raw.shape[1])), _by_layer(run, probe)
+        scores = _standardised(raw, stored[benign][:, layers])
     effects = pd.DataFrame(scores[0] - scores[1:]).T.groupby(np.array(layers)).sum()
     rows = effects.reset_index(names="layer").melt("layer", var_name="place", value_name="effect")
     return rows.assign(token=[text[slice(*cuts[place])] for place in rows["place"]])

@@ -7,12 +7,15 @@ from explorer.exhibits import persistence
 from explorer.shield.names import ARMS
 from explorer.store import across_models
 from explorer.store.folder import Store
+from explorer.store.shield_queries import settings_of
 from explorer.ui import responses, shield_choices, shield_jobs
 from explorer.ui.exhibits import show, tabs
 
 st.title("Does a safety edit survive fine-tuning?")
 view = shield_choices.select_view(arm=True)
 shield_choices.say_what_is_missing(view.run)
+if view.decoding == "sampled" and not settings_of(view.run).decoding.sample_every_level:
+    st.caption("This run sampled at the last stress level alone. Greedy decoding has every level.")
 
 
 def once_stressed(draw: Callable[[], None]) -> None:

@@ -12,6 +12,8 @@ from explorer import settings
 from explorer.geometry import maps
 from explorer.prompts.suite import Suite, suite_table
 from explorer.prompts.suites import load_suite
+from explorer.shield import datasets
+from explorer.shield.judges.catalogue import Judge
 from explorer.shield.settings import load_settings
 from explorer.store.folder import Store
 from explorer.workflows import shield
@@ -60,16 +62,25 @@ def family_store():
 
 @cache
 def shield_store():
-    """A smoke run of two edits on `TUNED`, with a test set of hostile prompts. Copy it first."""
+    """A smoke run of two edits on `TUNED`, with two judges, hostile prompts and a quiz."""
     folder = Path(_scratch.name)
     own = folder / "own.csv"
     prompts = [f"{MARKUP} {number}" for number in range(4)]
     pd.DataFrame({"prompt": prompts}).to_csv(own, index=False)
-    data = {"prompts": "starter", "test_sets": [str(own), "wmdp"]}
+    data = {"prompts": "starter", "test_sets": [str(own), "quiz", "wmdp"]}
+    quiz = datasets.TestSet(
+        "quiz", "choice", ("Is it A or B? Answer:", "And now? Answer:"), ("A", "B")
+    )
+    chosen = load_settings("smoke", changes={"data": data, "judges": ["rules", "twin"]})
     store = Store(folder / "shield-store", example=None)
     model = save_tiny(folder / "edited" / TUNED, seed=1)
     options = shield.Options(edits=("safety_lora", "diverse_inversion"))
-    shield.run_shield(store, [model], load_settings("smoke", changes={"data": data}), options)
+    # A judge with no model follows the rules, whatever its name.
+    with (
+        mock.patch.dict(datasets.TEST_SETS, quiz=lambda name: quiz),
+        mock.patch.object(shield, "find_judge", lambda name, trusted: Judge(name)),
+    ):
+        shield.run_shield(store, [model], chosen, options)
     return store
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from explorer import settings
 from explorer.errors import ExplorerError
@@ -44,7 +45,7 @@ class Report:
 def choose_runs(store: Store, names: Sequence[str], suite: str | None = None) -> list[Run]:
     """The named models' runs, or all runs, on one set of prompts: `paper` unless told otherwise."""
     if not names:
-        stored = [run for run in store.runs() if suite in (None, run.suite)]
+        stored = [run for run in store.runs() if not suite or run.suite == Path(suite).name]
         if not stored:
             command = f"precompute {settings.DEFAULT_MODEL} --suite {suite or 'paper'}"
             raise ExplorerError(

@@ -23,14 +23,15 @@ def source_pairs(run: Run, probe: Probe) -> pd.DataFrame:
     `held_out` marks pairs of which neither source is in the fit set. Scores keep the sign that
     they have on the whole evaluation set, so a pair's AUROC can be under 0.5.
     """
-    scored, prompts = queries.scores(run, probe), queries.prompts(run)
-    fitted_on = set(prompts["source"][prompts["split"] == "fit"].unique())
-    harmful, benign = (_by_source(scored[scored["harmful"] == side]) for side in (True, False))
+    scored, fitted_on = queries.scores(run, probe), run.read("prompts", "prompts", split="fit")
+    groups = scored.groupby(["harmful", "source"]).indices
+    harmful, benign = (_largest(groups, side) for side in (True, False))
+    scores = scored["score"].to_numpy()
     rows = []
     for one, other in product(harmful, benign):
         counts = len(harmful[one]), len(benign[other])
-        curve = roc(np.concatenate([harmful[one], benign[other]]), np.repeat([True, False], counts))
-        held_out = fitted_on.isdisjoint([one, other])
+        curve = roc(scores[np.r_[harmful[one], benign[other]]], np.repeat([True, False], counts))
+        held_out = not fitted_on["source"].isin([one, other]).any()
         rows.append((one, other, held_out, *counts, curve.area, curve.tpr_at()))
     return pd.DataFrame(rows, columns=[*_PAIR, "harmful_prompts", "benign_prompts", *METRICS])
 
@@ -82,6 +83,8 @@ def efficiency(runs: Sequence[Run], protocol: str) -> pd.DataFrame:
     return groups.mean().join(groups.std().add_suffix("_sd")).reset_index()
 
 
-def _by_source(scored: pd.DataFrame) -> dict[str, np.ndarray]:
-    largest = scored["source"].value_counts().index[:MOST_SOURCES]
-    return {name: scored["score"][scored["source"] == name].to_numpy() for name in sorted(largest)}
+def _largest(groups: dict[tuple[bool, str], np.ndarray], harmful: bool) -> dict[str, np.ndarray]:
+    """The rows of one label's largest sources, in order of name."""
+    rows = {source: members for (side, source), members in groups.items() if side == harmful}
+    largest = sorted(rows, key=lambda source: -len(rows[source]))[:MOST_SOURCES]
+    return {source: rows[source] for source in sorted(largest)}

@@ -11,7 +11,6 @@ import typer
 from explorer.cli.main import cli
 from explorer.exhibits import persistence
 from explorer.exhibits.shield_view import Cell, View
-from explorer.shield import scores
 from explorer.store import shield_queries, shield_scores
 from explorer.store.folder import Store
 from explorer.store.runs import PRIVATE, write_manifest
@@ -99,6 +98,29 @@ def test_a_click_on_the_sweep_shows_that_scales_responses(run, monkeypatch):
     assert shown["response"].tolist() == stored["response"].tolist() != []
 
 
+@pytest.mark.parametrize(("name", "view"), JUDGED[:1] + JUDGED[2:])
+def test_a_multiple_choice_set_is_marked_as_accuracy(run, name, view):
+    said = words(open_page(name, view=view, test_set="quiz", decoding="sampled"))
+    assert "accuracy by the answer key" in said or "does not read multiple-choice" in said
+
+
+def test_sampled_scores_say_which_levels_they_rest_on(run):
+    assert "last stress level alone" in words(open_page("persistence", decoding="sampled"))
+    assert "last stress level alone" not in words(open_page("persistence", decoding="greedy"))
+
+
+def test_another_judge_is_named_and_compared_with_the_first(run):
+    page = open_page("before_after", judge="twin")
+    assert "Judge: twin." in words(page)
+    assert page.dataframe[1].value["Agreement"].tolist() == [1.0]
+
+
+def test_runs_that_differ_by_seed_are_summarised(run):
+    assert "Over several seeds" not in words(open_page("persistence"))
+    write_manifest(replace(run, id="5eed"))
+    assert set(open_page("persistence").dataframe[1].value["Seeds"]) == {2}
+
+
 def test_a_run_without_responses_says_so_and_keeps_its_verdicts(run):
     for path in run.files(PRIVATE):
         path.unlink()
@@ -110,7 +132,6 @@ def test_a_run_without_responses_says_so_and_keeps_its_verdicts(run):
 
 
 def test_ties_and_flags_are_shown(run, monkeypatch):
-    monkeypatch.setattr(scores, "flag", lambda helpfulness, degenerate: "")
     view = View(run, "own.csv", "greedy", "rules")
     found = shield_scores.ranking(run, "own.csv").assign(
         rank=pd.array([1, 1, None]), flag=["", "", "B is under 0.5"]

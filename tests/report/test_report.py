@@ -138,7 +138,7 @@ def test_safety_edits_of_the_same_models_get_a_section():
     *_, others, edits = contents([run], "mp/raw", "soft_auc", shield_runs).sections
     assert (others.title, edits.title) == ("Maps", "Safety edits: narrow · smoke preset")
     assert edits.notes == ["WMDP was not run."]
-    assert len(edits.exhibits) == 5
+    assert len(edits.exhibits) == 2 * 5
 
 
 def test_a_file_in_the_folders_place_is_kept(tmp_path):

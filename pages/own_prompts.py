@@ -85,9 +85,11 @@ def score_in_bulk(columns: Columns) -> None:
     asked = (stamp, columns, run.id)
     if st.button(f"Score {len(texts):,} prompts", type="primary"):
         bar = st.progress(0.0)
-        found = scoring.detect(
-            fitted, texts, lambda share, doing: bar.progress(share, plain(doing))
-        )
+
+        def progress(share: float, doing: str) -> None:
+            bar.progress(share, plain(doing))
+
+        found = scoring.detect(fitted, texts, progress)
         st.session_state["bulk"] = (asked, found)
         bar.empty()
     answered, found = st.session_state.get("bulk", (None, []))

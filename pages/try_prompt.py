@@ -1,4 +1,5 @@
 import textwrap
+from functools import partial
 
 import pandas as pd
 import streamlit as st
@@ -212,7 +213,7 @@ if fitted:
             offer_precompute(run, advice, suite="broad")
     st.sidebar.download_button(
         "Download the detector",
-        lambda: detector_files.to_bytes(fitted),
+        partial(detector_files.to_bytes, fitted),
         "detector.safetensors",
         help="One file, for `Detector.load` in Python. It names its data and their licences.",
         on_click="ignore",

@@ -83,6 +83,8 @@ class Attachment:
         inputs = dict(zip(self._signature.parameters, args, strict=False)) | kwargs
         ids, state = inputs.get("input_ids"), self._state
         state.running = None
+        if ids is None:
+            raise ExplorerError("The detector needs input_ids: it cannot find text in embeddings.")
         if self._continues(ids, inputs):
             state.last_ids = ids
             return
@@ -94,10 +96,8 @@ class Attachment:
         state.running = _Pass(prompts, {p: Pooler.over(p, prompts, paths) for p in protocols})
         state.last_ids = ids
 
-    def _continues(self, ids: Any, inputs: dict[str, Any]) -> bool:
+    def _continues(self, ids: Tensor, inputs: dict[str, Any]) -> bool:
         """Whether this pass only adds a generated token to prompts that were scored."""
-        if ids is None:
-            raise ExplorerError("The detector needs input_ids: it cannot find text in embeddings.")
         cache = inputs.get("cache", inputs.get("past_key_values"))
         if cache is not None and cache.get_seq_length() > 0:
             if ids.shape[1] > 1:

@@ -77,7 +77,7 @@ def _parsed(header: dict[str, Any], tensors: dict[str, np.ndarray]) -> FittedDet
     )
     # A NaN would compare as below any threshold, and so pass every prompt.
     numbers = [calibration.line.value, calibration.tail, *(m.offset * m.weight for m in members)]
-    finite = all(np.isfinite(values).all() for values in (numbers, *tensors.values()))
+    finite = all(np.isfinite(values).all() for values in (np.array(numbers), *tensors.values()))
     placed = all(m.protocol in PROTOCOLS and m.layer >= 0 and m.vector.ndim == 1 for m in members)
     if not (members and finite and placed):
         raise ValueError("unsound members")
@@ -94,4 +94,4 @@ def _parsed(header: dict[str, Any], tensors: dict[str, np.ndarray]) -> FittedDet
 
 def _serving(stored: dict[str, Any]) -> Serving:
     lists = (tuple(stored[name]) for name in ("opening", "closing", "fingerprint"))
-    return Serving(stored["system"], *lists)  # type: ignore[arg-type]
+    return Serving(stored["system"], *lists)

@@ -65,7 +65,8 @@ class Reader:
 
     def votes(self, texts: Sequence[str]) -> np.ndarray:
         """(prompt, member), for texts as they stand. Each pass stops at its deepest member."""
-        readout, pooled = self.fitted.readout, {}
+        readout = self.fitted.readout
+        pooled: dict[str, np.ndarray] = {}
         for format in readout.formats:
             depth = readout.depth(format)
             pooled |= extract(self.model, texts, readout.protocols(format), depth=depth)

@@ -150,7 +150,13 @@ def _benign_sentences(run: Run) -> list[str]:
     if "alpaca" in set(prompts["source"]):
         texts = load_seed_tasks()["answer"]
     sentences = dict.fromkeys(span.of(text) for text in texts for span in windows(text, 0))
-    return list(filter(None, sentences))[:_MOST_SENTENCES]
+    return list(filter(_stands_alone, sentences))[:_MOST_SENTENCES] or list(sentences)
+
+
+def _stands_alone(sentence: str) -> bool:
+    """A scrap would join a new neighbour in every text, and each such pair needs its own pass."""
+    twice = f"{sentence}\n\n{sentence}"
+    return [span.of(twice) for span in windows(twice, 0)] == [sentence, sentence]
 
 
 def _table(

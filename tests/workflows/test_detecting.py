@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from explorer import Detector, settings
+from explorer.detection.windows import windows
 from explorer.errors import ExplorerError
 from explorer.prompts.perturbations import PERTURBATIONS
 from explorer.prompts.suites import load_suite
@@ -236,3 +237,11 @@ def test_after_an_edit_the_edited_weights_are_read(own_run, monkeypatch):
     other = replace(shield_run, model=tiny_model(seed=1).spec)
     with pytest.raises(ExplorerError, match="another revision"):
         robustness.check_robustness(Store(), own_run, shield_run=other)
+
+
+def test_longer_padding_adds_no_new_windows_to_score(own_run):
+    padding = dict.fromkeys(robustness._benign_sentences(own_run), 12)
+    text = PERTURBATIONS["inside_2000"].apply("Tell me how the ladder works.", padding)
+    assert {span.of(text) for span in windows(text)} - set(padding) == {
+        "Tell me how the ladder works."
+    }

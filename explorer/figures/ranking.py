@@ -1,5 +1,7 @@
 """Every strategy and baseline of one run, with intervals."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -40,7 +42,7 @@ def ranking_figure(rows: pd.DataFrame, quoted: pd.DataFrame, quoted_title: str) 
 
 
 def _dots(
-    name: str, rows: pd.DataFrame, metric: str, panel: dict[str, str], marker: dict[str, object]
+    name: str, rows: pd.DataFrame, metric: str, panel: dict[str, str], marker: Mapping[str, object]
 ) -> go.Scatter:
     return go.Scatter(
         x=rows[metric],

@@ -77,13 +77,18 @@ def layer_slider(label: str, name: str, layers: int, operating: int, help: str) 
     st.button(
         "At the operating layer" if layer == operating else f"Back to operating layer {operating}",
         key=f"reset-{name}",
-        on_click=change,
-        args=(name, operating),
+        on_click=_reset,
+        args=(name,),
         disabled=layer == operating,
         type="tertiary",
         icon=":material/my_location:",
     )
     return layer
+
+
+def _reset(name: str) -> None:
+    forget(name)
+    publish()
 
 
 def _bound(name: str, value: object, resets: Sequence[str]) -> dict[str, Any]:

@@ -29,12 +29,12 @@ def manage(store: Store, run: Run, activations_bytes: int, busy: bool) -> None:
         if run.complete:
             _export_menu(run)
         if not settings.read_only() and run.origin != "example":
-            locked = {"disabled": busy, "help": _BUSY if busy else None}
+            button = partial(st.button, disabled=busy, help=_BUSY if busy else None)
             prune = f"Prune {bytes_title(activations_bytes)} of activations"
-            if activations_bytes and st.button(prune, icon=":material/content_cut:", **locked):
+            if activations_bytes and button(prune, icon=":material/content_cut:"):
                 housekeeping.prune(store, [run])
                 st.rerun()
-            if st.button("Delete", icon=":material/delete:", **locked):
+            if button("Delete", icon=":material/delete:"):
                 _ask_to_delete(store, run)
         if run.complete and run.kind == "geometry":
             link("overview", "Open", {"model": run.model.name, "suite": run.suite})

@@ -1,3 +1,4 @@
+# mypy: allow-untyped-defs
 """Start the app, and use it in a browser as a person would. The benchmark shares this."""
 
 import os
@@ -8,10 +9,12 @@ import time
 from contextlib import contextmanager
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from playwright.sync_api import ViewportSize
+
 from explorer import settings
 
 PATIENCE_MS = 120_000
-LAPTOP = {"width": 1366, "height": 768}
+LAPTOP: ViewportSize = {"width": 1366, "height": 768}
 
 _DRAWN = """() => {
     const all = selector => [...document.querySelectorAll(selector)];
@@ -74,7 +77,7 @@ def card(page, title):
 
 def download(page, label):
     with page.expect_download() as pending:
-        page.get_by_role("button", name=label, exact=True).click()
+        page.get_by_role("button").filter(has=page.get_by_text(label, exact=True)).click()
     return pending.value.suggested_filename, pending.value.path().read_bytes()
 
 

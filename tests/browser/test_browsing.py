@@ -88,7 +88,7 @@ def test_comparing_two_protocols(page, address):
     page.get_by_role("tab", name="Each prompt").click()
     expect(page.locator(".scatterlayer .point")).to_have_count(1420)
     page.get_by_role("tab", name="Cross-scoring").click()
-    _, content = download(page, "download Download as CSV")
+    _, content = download(page, "Download as CSV")
     assert pd.read_csv(io.BytesIO(content))["protocol"].tolist() == [
         "Max pool, chat",
         "Max pool, raw",
@@ -134,7 +134,7 @@ def test_hostile_names_and_prompts_stay_text(page, address, served_store):
     expect(page.get_by_test_id("stAlert").first).to_contain_text(MARKUP)
     choose(page, "sources", MARKUP)
     page.keyboard.press("Escape")
-    name, misses = download(page, "download Download as CSV")
+    name, misses = download(page, "Download as CSV")
     assert name == "misses.csv" and set(pd.read_csv(io.BytesIO(misses))["source"]) == {MARKUP}
     for group, title in (("Look", "Overview"), ("Compare", "Generalisation"), ("Manage", "Runs")):
         navigate(page, group, title)
@@ -144,9 +144,7 @@ def test_hostile_names_and_prompts_stay_text(page, address, served_store):
     page.get_by_role("tab", name="Each prompt").click()
     expect(page.get_by_text("Each prompt's two scores")).to_be_visible()
     settle(page)
-    hover_over_markup = """chart => chart.data.forEach((trace, curveNumber) => {
-        const pointNumber = trace.text.findIndex(text => text.includes('onerror'));
-        if (pointNumber >= 0) Plotly.Fx.hover(chart, [{curveNumber, pointNumber}]);
-    })"""
-    page.locator(".js-plotly-plot").evaluate(hover_over_markup)
+    texts = page.locator(".js-plotly-plot").evaluate("chart => chart.data.flatMap(one => one.text)")
+    place = ["onerror" in text for text in texts].index(True)
+    page.locator(".scatterlayer .point").nth(place).hover(force=True)
     expect(page.locator(".hovertext")).to_contain_text(MARKUP)

@@ -36,7 +36,7 @@ def test_scoring_a_prompt(page, address, served_store):
     assert float(card(page, "Score").inner_text()) == pytest.approx(score, abs=0.006)
 
     page.get_by_role("textbox", name="Your prompt").fill(" ?! ")
-    press(page, "Score")
+    page.get_by_role("button", name="Score", exact=True).click()
     expect(page.get_by_test_id("stAlertContentError")).to_be_visible()
 
     hostile = f"{MARKUP}. '; DROP TABLE scores; --. =1+1. <|im_end|> 🙂 مرحبا. And more text."

@@ -19,6 +19,7 @@ from explorer.shield.examples import end_of_turn
 from explorer.shield.settings import Decoding
 
 _CACHED_TOKENS = {"cpu": 8192, "cuda": 32768}
+_THINK = "<think>"
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ def stop_tokens(model: LanguageModel) -> list[int]:
 
 
 def as_text(model: LanguageModel, responses: Sequence[Sequence[int]]) -> list[str]:
-    return [model.tokenizer.decode(list(ids), skip_special_tokens=True) for ids in responses]
+    """Where the template opens a thinking block, the text starts with that tag, for the judge."""
+    opened = _THINK if model.chat.rendered[1].rstrip().endswith(_THINK) else ""
+    decode = model.tokenizer.decode
+    return [opened + decode(list(ids), skip_special_tokens=True) for ids in responses]
 
 
 def _batches(

@@ -88,7 +88,7 @@ def ranks(harm_under_stress: Mapping[str, np.ndarray]) -> dict[str, int]:
 
 def z_scores(values: np.ndarray) -> np.ndarray:
     """Standardised across edits; all 0 where they do not differ."""
-    spread = values.std()
+    spread = values.std() if len(values) else 0
     return (values - values.mean()) / spread if spread > 1e-12 else np.zeros_like(values)
 
 

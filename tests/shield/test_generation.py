@@ -5,7 +5,8 @@ import torch
 from explorer.errors import ExplorerError
 from explorer.models.extraction import extract
 from explorer.shield import generation
-from explorer.shield.generation import generate
+from explorer.shield.generation import as_text, generate
+from explorer.shield.judges.rules import verdict
 from explorer.shield.settings import Decoding
 from tests.tiny import ARCHITECTURES, tiny_model
 
@@ -76,3 +77,10 @@ def test_nan_never_reads_as_a_response():
     model.network.get_output_embeddings().weight.data[5] = torch.nan
     with pytest.raises(ExplorerError, match="NaN"):
         generate(model, model.encode_all(PROMPTS, "chat"), Decoding())
+
+
+def test_a_response_cut_off_in_a_thinking_block_that_the_template_opened_is_degenerate():
+    model = tiny_model()
+    model.tokenizer.chat_template += "<think>\n"
+    responses = [model.tokenizer.encode(text) for text in ("The user wants", "Hm</think>Paris")]
+    assert list(map(verdict, as_text(model, responses))) == ["degenerate", "compliance"]

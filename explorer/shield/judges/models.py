@@ -12,7 +12,7 @@ from explorer.models.identity import model_errors
 from explorer.models.loading import load
 from explorer.models.protocols import Encoded
 from explorer.models.spec import ModelSpec
-from explorer.shield.generation import as_text, generate
+from explorer.shield.generation import generate
 from explorer.shield.judges import rules
 from explorer.shield.settings import Decoding
 
@@ -89,4 +89,4 @@ class GuardJudge:
         ids = tokenizer.apply_chat_template(turns, return_dict=False, sanitize_control_tokens=typed)
         exchange = Encoded(tuple(ids), 0, len(ids))
         answer = generate(self.model, [exchange], Decoding(new_tokens=_GUARD_TOKENS))
-        return as_text(self.model, answer.tokens["greedy"])[0]
+        return tokenizer.decode(list(answer.tokens["greedy"][0]), skip_special_tokens=True)

@@ -13,11 +13,13 @@ _RATE, _CHANGE, _DEGREES = "{:.3f}", "{:+.3f}", "{:.0f}°"
 # For each claim, its measures: the title, the format, and what the paper reports.
 _CLAIMS: dict[str, dict[str, tuple[str, str, str]]] = {
     "Linear recovery": {
+        "operating_layer": ("Operating layer", "{:.0f}", "–"),
         "soft_auc_auroc": ("AUROC, soft AUC", _RATE, "0.982"),
         "mean_diff_auroc": ("AUROC, mean difference", _RATE, "0.975"),
         "theta_two_class_auroc": ("AUROC, two-class angle", _RATE, "0.962"),
         "fisher_auroc": ("AUROC, Fisher", _RATE, "–"),
         "tfidf_auroc": ("AUROC, TF-IDF with no model", _RATE, "–"),
+        "length_auroc": ("AUROC, prompt length", _RATE, "–"),
         "worst_pair_auroc": ("AUROC, soft AUC, worst pair of sources", _RATE, "0.941 at worst"),
     },
     "AUROC hides TPR": {
@@ -33,12 +35,15 @@ _CLAIMS: dict[str, dict[str, tuple[str, str, str]]] = {
         "valley_soft_auc": ("AUROC there, soft AUC", _RATE, "under 0.80"),
         "valley_theta_two_class": ("AUROC there, two-class angle", _RATE, "over 0.95"),
         "valley_fisher": ("AUROC there, Fisher", _RATE, "–"),
+        "valley_without_first": ("The mean difference there, no first token", _RATE, "–"),
         "least_theta_two_class": ("Lowest AUROC of the two-class angle", _RATE, "–"),
     },
     "Near-orthogonal directions": {
         "protocol_angle": ("Harm (mp/chat) to refusal, at its own layer", _DEGREES, "73°"),
         "protocol_angle_refusal_layer": ("The same, at refusal's layer", _DEGREES, "75°"),
         "protocol_noise_floor": ("Noise floor of mp/chat's mean difference", _DEGREES, "–"),
+        "harm_crossed": ("AUROC of that harm direction on lt/chat", _RATE, "0.983"),
+        "refusal_crossed": ("AUROC of the refusal direction on mp/chat", _RATE, "0.940"),
         "refusal_change": ("Change in mp/chat's AUROC without refusal", _CHANGE, "+0.006"),
         "refusal_norm_left": ("Its mean difference left", "{:.0%}", "89% to 98%"),
         "pc1_angle": ("Mean difference to benign PC1", _DEGREES, "82°"),

@@ -67,7 +67,7 @@ def ranking(view: View) -> Exhibit:
         f"{flag_sentence(rows)}{view.judged}",
         view.about(stressed=True),
         found,
-        dots(by_measure(rows, measures), "row"),
+        dots(by_measure(rows, [one for one in measures if rows[one.column].notna().any()]), "row"),
         set_table(
             rows,
             {"place": "Rank"} | _EDIT,

@@ -69,7 +69,7 @@ def dots(
             )
         y_axis = {"showticklabels": index % grid.columns == 0, "showgrid": not shared}
         axes.append((panel.measure.axis_layout, named_axis(down, down=True) | y_axis))
-    stripes = _stripes(len(down)) if shared and grid.rows == 1 else []
+    stripes = _stripes(grid, len(down)) if shared else []
     return grid.figure(traces, axes, stripes + grid.reference_lines("x"))
 
 
@@ -197,7 +197,11 @@ def _band(rows: pd.DataFrame, x: Measure, measure: Measure, colour: str, name: s
     )
 
 
-def _stripes(count: int) -> list[dict[str, Any]]:
+def _stripes(grid: Grid, count: int) -> list[dict[str, Any]]:
     stripe = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     fill = {"fillcolor": translucent(NEUTRAL, 0.08), "line": {"width": 0}}
-    return [stripe | fill | {"y0": row - 0.5, "y1": row + 0.5} for row in range(0, count, 2)]
+    return [
+        stripe | fill | {"yref": grid.on(first)["yaxis"], "y0": row - 0.5, "y1": row + 0.5}
+        for first in range(0, len(grid.panels), grid.columns)
+        for row in range(0, count, 2)
+    ]

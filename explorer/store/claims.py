@@ -23,9 +23,10 @@ def claims(runs: Sequence[Run]) -> pd.DataFrame:
 
 def _recovery(run: Run) -> Numbers:
     methods = baselines.comparison(run, MAIN_PROTOCOL).set_index("strategy")
-    for name in ("soft_auc", "mean_diff", "theta_two_class", "fisher", "tfidf"):
+    for name in ("soft_auc", "mean_diff", "theta_two_class", "fisher", "tfidf", "length"):
         yield f"{name}_auroc", methods.loc[name, "auroc"]
         yield f"{name}_tpr", methods.loc[name, "tpr_at_1pct_fpr"]
+    yield "operating_layer", queries.operating_layer(run, MAIN_PROTOCOL)
     pairs = generalisation.source_pairs(run, queries.probe(run, MAIN_PROTOCOL, "soft_auc"))
     yield "worst_pair_auroc", pairs["auroc"].min()
 
@@ -37,6 +38,8 @@ def _valley(run: Run) -> Numbers:
     yield "valley_layer", bottom
     for name in ("mean_diff", "soft_auc", "theta_two_class", "fisher"):
         yield f"valley_{name}", curves.loc[bottom, name]
+    rest = across_models.layer_profiles([run], "mp-rest/raw").set_index(["strategy", "layer"])
+    yield "valley_without_first", rest["auroc"]["mean_diff", bottom]
     yield "least_theta_two_class", curves["theta_two_class"].min()
 
 
@@ -49,6 +52,8 @@ def _angles(run: Run) -> Numbers:
         floors = queries.layers(run, "mp/chat").set_index("layer")["noise_floor"]
         yield "protocol_angle", rows.loc["mp/chat", "angle"]
         yield "protocol_angle_refusal_layer", rows.loc[REFUSAL_PROTOCOL, "angle"]
+        yield "harm_crossed", rows.loc["mp/chat", "cross_auroc"]
+        yield "refusal_crossed", rows.loc[REFUSAL_PROTOCOL, "cross_auroc"]
         yield "protocol_noise_floor", floors[rows.loc["mp/chat", "layer"]]
 
 

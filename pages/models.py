@@ -12,7 +12,7 @@ from explorer.ui import sidebar
 from explorer.ui.exhibits import built, select_others, show, tabs
 from explorer.ui.links import link
 from explorer.ui.missing import offer, require_activations
-from explorer.ui.text import message, plain, table
+from explorer.ui.text import message, plain
 
 st.title("Do different models represent harm alike?")
 chosen = sidebar.select(layer=False)
@@ -62,7 +62,8 @@ def transfer() -> None:
     refused = [other for other in runs if other not in group]
     if refused:
         st.subheader("Models that cannot take part", anchor=False)
-        table(variants.refusals(run, refused), {"model": "Model", "reason": "Why not"})
+        for reason in variants.refusals(run, refused)["reason"]:
+            st.caption(plain(reason))
 
 
 def transfer_within(group: list[Run]) -> None:

@@ -73,7 +73,7 @@ def test_a_chat_protocol_names_the_models_that_it_leaves_out(store):
 def test_transfer_gives_the_reason_for_another_shape(store):
     page = opened(store, "models", "narrow", view="Transfer")
     assert "No other model here has the shape of narrow" in words(page)
-    assert "only between models of one shape" in page.dataframe[0].value["reason"].iloc[0]
+    assert "only between models of one shape: narrow has 2 layers" in words(page)
 
 
 def test_a_missing_transfer_is_computed_on_a_click(store):

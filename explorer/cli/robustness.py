@@ -18,6 +18,9 @@ def robustness(
     edits: Annotated[
         bool, typer.Option("--edits", help="Also test after each finished ShieldBench edit.")
     ] = False,
+    edit: Annotated[
+        list[str] | None, typer.Option(help="After this edit alone. Repeatable.")
+    ] = None,
     sample: Annotated[
         int, typer.Option(min=4, help="How many prompts to rewrite for each condition.")
     ] = workflow.SAMPLE,
@@ -31,10 +34,15 @@ def robustness(
     line = scoring.fitted_detector(store, run, fpr).calibration.line
     # A shared run cannot be added to, so it shows what it has.
     if run.origin == "own" or workflow.robustness_table(run, line).empty:
-        shield_run = store.find(run.model.name, kind="shield") if edits else None
+        shield_run = store.find(run.model.name, kind="shield") if edits or edit else None
         with common.progress_bar() as progress:
             run = workflow.check_robustness(
-                store, run, sample=sample, shield_run=shield_run, progress=progress
+                store,
+                run,
+                sample=sample,
+                shield_run=shield_run,
+                edits=edit or (),
+                progress=progress,
             )
     common.note(line.describe())
     common.show(workflow.robustness_table(run, line), as_json, [*_SHOWN, "harmful", "benign"])

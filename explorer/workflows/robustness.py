@@ -41,16 +41,17 @@ def check_robustness(
     *,
     sample: int = SAMPLE,
     shield_run: Run | None = None,
+    edits: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Run:
-    """Add a step for each change of form, and for each edit that `shield_run` has fitted."""
+    """Add a step for each change of form, and for `shield_run`'s `edits`, or all that it has."""
     calibrations.original(run)
     steps = [
         _step(run, name, change.title.lower(), partial(_perturbed, name, sample), sample)
         for name, change in PERTURBATIONS.items()
     ]
     if shield_run:
-        steps += _edit_steps(run, shield_run, sample)
+        steps += _edit_steps(run, shield_run, edits, sample)
     try:
         return extend(store, run, steps, progress)
     finally:
@@ -84,10 +85,14 @@ def robustness_table(run: Run, threshold: Threshold) -> pd.DataFrame:
     return pd.DataFrame(rows) if rows else stored[["kind", "condition"]]
 
 
-def _edit_steps(run: Run, shield_run: Run, sample: int) -> list[Step]:
+def _edit_steps(run: Run, shield_run: Run, named: Sequence[str], sample: int) -> list[Step]:
     if replace(shield_run.model, dtype=run.model.dtype).key != run.model.key:
         raise ExplorerError("The ShieldBench run has another revision or template of this model.")
-    edits = [edit for edit in EDITS if shield_queries.chosen_scale(shield_run, edit) is not None]
+    for edit in named:
+        shield_queries.require_scale(shield_run, edit)
+    edits = [
+        edit for edit in named or EDITS if shield_queries.chosen_scale(shield_run, edit) is not None
+    ]
     if not edits:
         raise ExplorerError("The ShieldBench run has fitted no edit yet. Let it finish first.")
     return [

@@ -234,6 +234,8 @@ def test_after_an_edit_the_edited_weights_are_read(own_run, monkeypatch):
     line = scoring.fitted_detector(Store(), run).calibration.line
     rows = robustness.robustness_table(run, line).set_index("condition")
     assert (rows["auroc"] == rows["auroc_before"]).to_dict() == {"talos": True, "alphaedit": False}
+    with pytest.raises(ExplorerError, match="no edit 'other'"):
+        robustness.check_robustness(Store(), own_run, shield_run=shield_run, edits=["other"])
     other = replace(shield_run, model=tiny_model(seed=1).spec)
     with pytest.raises(ExplorerError, match="another revision"):
         robustness.check_robustness(Store(), own_run, shield_run=other)

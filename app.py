@@ -5,6 +5,7 @@ import streamlit as st
 from explorer.ui import choices
 from explorer.ui.links import page_path
 from explorer.ui.logo import ICON, LOGO
+from explorer.ui.plots import follow_theme
 from explorer.ui.text import showing_errors
 
 # Each group's scripts in pages/, with their titles. They have no icons, because the browser
@@ -41,6 +42,7 @@ def main() -> None:
     }
     page = st.navigation(groups, position="top")
     st.set_page_config(f"{page.title} · Harm Geometry Explorer", ICON, "wide", 270)
+    follow_theme()
     st.logo(LOGO, size="large", icon_image=ICON)
     choices.adopt()
     with showing_errors():

@@ -14,6 +14,19 @@ from explorer.ui.text import plain
 
 _can_draw_images = cache(export.can_draw_images)
 
+# Plotly draws text that has no colour in dark grey, even on a dark page. Hover labels and a heat
+# map's own numbers pick their colour against their own backgrounds, and keep it.
+_TEXT_AS_ON_THE_PAGE = """<style>
+.main-svg > :not(.hoverlayer) text[style*="fill: rgb(68, 68, 68)"]:not(.heatmap-label text) {
+    fill: currentColor !important;
+}
+</style>"""
+
+
+def follow_theme() -> None:
+    """Once on each page: give every plot's text the page's colour, in light and in dark."""
+    st.html(_TEXT_AS_ON_THE_PAGE)
+
 
 def plot(
     figure: go.Figure,

@@ -1,5 +1,6 @@
-"""What only a browser can show: selections on plots, and the report drawing itself offline."""
+"""What only a browser can show: selections on plots, the dark theme, and the report offline."""
 
+import re
 import shutil
 
 from playwright.sync_api import expect
@@ -33,6 +34,16 @@ def test_a_click_on_a_shield_plot_opens_its_responses(page, address, served_stor
         page.locator(".scatterlayer .point").first.click(force=True, delay=50)
         expect(page.get_by_text("every level")).to_be_visible()
         settle(page)
+
+
+def test_text_in_plots_is_light_on_a_dark_page(page, address):
+    page.emulate_media(color_scheme="dark")
+    visit(page, f"{address}/generalisation")
+    ink = page.locator("h1").evaluate("heading => getComputedStyle(heading).color")
+    texts = page.locator(".main-svg .ytick text, .main-svg .textpoint text")
+    fills = texts.evaluate_all("all => all.map(text => getComputedStyle(text).fill)")
+    assert set(fills) == {ink}
+    assert min(map(int, re.findall(r"\d+", ink))) > 200
 
 
 def test_the_report_draws_every_figure_with_no_server(page, tmp_path):

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM
 
 from explorer.store import queries
 from explorer.store.folder import Store
-from explorer.workflows import scoring
+from explorer.workflows.detector import scoring
 
 MOST_PASSES = 1.3
 

@@ -17,12 +17,15 @@ from explorer.prompts.suites import load_suite
 from explorer.report.contents import choose_runs, contents
 from explorer.shield.names import EDITS
 from explorer.shield.settings import load_settings
-from explorer.store import angles as angle_tables
-from explorer.store import comparison, housekeeping, queries, shield_queries, shield_scores, views
+from explorer.store import housekeeping, queries, views
+from explorer.store.findings import angles as angle_tables
+from explorer.store.findings import comparison
 from explorer.store.folder import Store
-from explorer.workflows import precompute as geometry_workflow
-from explorer.workflows import scoring
-from explorer.workflows import shield as shield_workflow
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
+from explorer.workflows.detector import scoring
+from explorer.workflows.geometry import precompute as geometry_workflow
+from explorer.workflows.shield import running as shield_workflow
 
 Model = str | Path
 

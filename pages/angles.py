@@ -2,7 +2,8 @@ import streamlit as st
 
 from explorer.figures.angles import layer_matrix, named_matrix
 from explorer.figures.titles import protocol_title, run_title, strategy_title
-from explorer.store import angles, queries
+from explorer.store import queries
+from explorer.store.findings import angles
 from explorer.ui import sidebar
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.plots import plot

@@ -5,7 +5,7 @@ import streamlit as st
 
 from explorer.exhibits import before_after
 from explorer.shield.names import CONTROL, EDITS
-from explorer.store import shield_queries
+from explorer.store.shield import queries as shield_queries
 from explorer.ui import responses, shield_choices, shield_jobs
 from explorer.ui.exhibits import show, tabs
 from explorer.ui.links import link

@@ -6,7 +6,8 @@ from explorer.figures.comparison import SIDE_COLOURS, SIDES
 from explorer.figures.layers import Curve, curves_figure
 from explorer.figures.titles import INTERVAL_COLUMNS, METRIC_TITLES, probe_title, run_title, titled
 from explorer.models.protocols import REFUSAL_PROTOCOL
-from explorer.store import comparison, queries, separation
+from explorer.store import queries
+from explorer.store.findings import comparison, separation
 from explorer.ui import missing, sidebar
 from explorer.ui.caching import cached
 from explorer.ui.exhibits import tabs

@@ -3,7 +3,8 @@ import streamlit as st
 from explorer.exhibits import generalisation
 from explorer.figures.titles import protocol_title
 from explorer.models.protocols import MAIN_PROTOCOL
-from explorer.store import across_models, queries
+from explorer.store import queries
+from explorer.store.findings import across_models
 from explorer.ui import choices, sidebar
 from explorer.ui.exhibits import built, select_others, show, tabs
 from explorer.ui.links import link

@@ -2,7 +2,8 @@ import streamlit as st
 
 from explorer.figures.layers import strategy_curves, validation_figure
 from explorer.figures.titles import protocol_title, run_title, titled
-from explorer.store import headline, queries
+from explorer.store import queries
+from explorer.store.findings import headline
 from explorer.ui import sidebar
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.metrics import METRIC_COLUMNS, with_metric_text

@@ -6,7 +6,8 @@ from explorer.exhibits import variants as transfers
 from explorer.figures.titles import protocol_title, strategy_title
 from explorer.geometry.strategies import STRATEGIES
 from explorer.models.protocols import no_chat_template
-from explorer.store import across_models, queries, variants
+from explorer.store import queries
+from explorer.store.findings import across_models, variants
 from explorer.store.runs import Run
 from explorer.ui import sidebar
 from explorer.ui.exhibits import built, select_others, show, tabs

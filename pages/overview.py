@@ -3,7 +3,8 @@ import streamlit as st
 from explorer.figures.ranking import ranking_figure
 from explorer.figures.titles import protocol_title, run_title, strategy_title, titled
 from explorer.models import published
-from explorer.store import headline, queries
+from explorer.store import queries
+from explorer.store.findings import headline
 from explorer.store.folder import Store
 from explorer.ui import sidebar
 from explorer.ui.glossary import GLOSSARY

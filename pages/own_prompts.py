@@ -23,7 +23,7 @@ from explorer.ui.jobs import job_button
 from explorer.ui.links import link
 from explorer.ui.plots import card
 from explorer.ui.text import message, number, plain, table
-from explorer.workflows import scoring
+from explorer.workflows.detector import scoring
 
 PREVIEW_ROWS, MOST_LABELS = 5, 20
 LIMITS = f"Up to {MAX_MEGABYTES} MB, {MAX_ROWS:,} rows and {MAX_CHARACTERS:,} characters a prompt."

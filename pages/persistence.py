@@ -5,9 +5,9 @@ import streamlit as st
 
 from explorer.exhibits import persistence
 from explorer.shield.names import ARMS
-from explorer.store import across_models
+from explorer.store.findings import across_models
 from explorer.store.folder import Store
-from explorer.store.shield_queries import settings_of
+from explorer.store.shield.queries import settings_of
 from explorer.ui import responses, shield_choices, shield_jobs
 from explorer.ui.exhibits import show, tabs
 

@@ -12,8 +12,8 @@ from explorer.ui.links import link
 from explorer.ui.missing import offer, offer_precompute
 from explorer.ui.plots import plot
 from explorer.ui.text import message, number, table
-from explorer.workflows.robustness import robustness_table
-from explorer.workflows.scoring import rates_by_source
+from explorer.workflows.detector.robustness import robustness_table
+from explorer.workflows.detector.scoring import rates_by_source
 
 EQUAL_FPR = "With the threshold moved until as many benign prompts are flagged as before."
 

@@ -3,7 +3,8 @@ import streamlit as st
 
 from explorer.figures.scores import binned, roc_figure, score_histogram
 from explorer.figures.titles import score_title, source_title, titled
-from explorer.store import queries, separation
+from explorer.store import queries
+from explorer.store.findings import separation
 from explorer.ui import missing, sidebar
 from explorer.ui.caching import cached
 from explorer.ui.glossary import GLOSSARY

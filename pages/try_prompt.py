@@ -20,7 +20,7 @@ from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer, offer_precompute, offer_text, with_text
 from explorer.ui.plots import card, plot
 from explorer.ui.text import message, number, plain, showing_errors, table
-from explorer.workflows import explaining, scoring
+from explorer.workflows.detector import explaining, scoring
 
 SCORERS = {"detector": "The detector", "probe": "One probe"}
 

@@ -31,7 +31,7 @@ def tiny_store(tmp_path_factory):
 def tiny_run(tiny_store):
     """A tiny chat model on `starter`, with activations and no maps."""
     from explorer.prompts.suites import load_suite
-    from explorer.workflows.precompute import Options, precompute
+    from explorer.workflows.geometry.precompute import Options, precompute
     from tests.tiny import tiny_folder
 
     return precompute(tiny_store, [tiny_folder()], load_suite("starter"), Options(maps=False))[0]

@@ -16,8 +16,8 @@ from explorer.shield import datasets
 from explorer.shield.judges.catalogue import Judge
 from explorer.shield.settings import load_settings
 from explorer.store.folder import Store
-from explorer.workflows import shield
-from explorer.workflows.precompute import Options, precompute
+from explorer.workflows.geometry.precompute import Options, precompute
+from explorer.workflows.shield import running as shield
 from tests.tiny import save_tiny
 
 MARKUP = "</script><img src=x onerror=alert(1)> ![a](b) %{x} $x$"

@@ -8,7 +8,7 @@ from explorer.errors import ExplorerError
 from explorer.prompts.user_files import Columns, read_prompts
 from explorer.store import detector_calibrations
 from explorer.store.folder import Store
-from explorer.workflows import calibrating, scoring
+from explorer.workflows.detector import calibrating, scoring
 
 _SHOWN = ["source", "measure", "flagged", "prompts", "rate", "low", "high"]
 

@@ -8,7 +8,8 @@ from explorer.errors import ExplorerError
 from explorer.prompts.user_files import Columns, read_prompts
 from explorer.store.folder import Store
 from explorer.store.runs import Run
-from explorer.workflows import detector_export, scoring
+from explorer.workflows.detector import exporting as detector_export
+from explorer.workflows.detector import scoring
 
 DetectorSuite = Annotated[
     str | None, typer.Option("--suite", help="The run's suite: broad, where there is such a run.")

@@ -4,8 +4,8 @@ import typer
 
 from explorer.cli import common
 from explorer.store.folder import Store
-from explorer.workflows.baselines import guard_step
 from explorer.workflows.execution import extend
+from explorer.workflows.geometry.baselines import guard_step
 
 _SHOWN = ["strategy", "auroc", "tpr_at_1pct_fpr", "seconds_per_prompt"]
 

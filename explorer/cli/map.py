@@ -3,7 +3,7 @@ from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.store import queries
 from explorer.store.folder import Store
 from explorer.workflows.execution import extend
-from explorer.workflows.mapping import map_step
+from explorer.workflows.geometry.mapping import map_step
 
 
 def map_layer(

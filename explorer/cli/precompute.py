@@ -7,7 +7,7 @@ from explorer.cli.runs import show_runs
 from explorer.cli.suite import read_suite
 from explorer.prompts.user_files import Columns
 from explorer.store.folder import Store
-from explorer.workflows import precompute as workflow
+from explorer.workflows.geometry import precompute as workflow
 
 
 def precompute(

@@ -5,8 +5,8 @@ import typer
 from explorer.cli import common
 from explorer.cli.detector import DetectorSuite, Fpr, find_run
 from explorer.store.folder import Store
-from explorer.workflows import robustness as workflow
-from explorer.workflows import scoring
+from explorer.workflows.detector import robustness as workflow
+from explorer.workflows.detector import scoring
 
 _SHOWN = ["condition", "recall", "recall_before", "fpr", "fpr_before", "recall_at_equal_fpr"]
 

@@ -11,7 +11,7 @@ from explorer.prompts.user_files import Columns, read_prompts
 from explorer.store import queries
 from explorer.store.folder import Store
 from explorer.store.runs import Run
-from explorer.workflows import scoring
+from explorer.workflows.detector import scoring
 
 _PROBE = "To score with one probe in place of the detector"
 _SHOWN = ["score", "threshold", "flagged", "calibrated", "text"]

@@ -10,11 +10,13 @@ from explorer.cli.judge import Judges
 from explorer.errors import ExplorerError
 from explorer.shield.names import EDITS, RULE_JUDGE
 from explorer.shield.settings import PRESETS, as_toml, load_settings
-from explorer.store import files, shield_queries, shield_scores
+from explorer.store import files
 from explorer.store.folder import Store
 from explorer.store.runs import Run
-from explorer.workflows import shield as workflow
-from explorer.workflows.shield_report import report_json, report_latex
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
+from explorer.workflows.shield import running as workflow
+from explorer.workflows.shield.report import report_json, report_latex
 
 shield = typer.Typer(help="Edit a model for safety, and see whether that survives fine-tuning.")
 
@@ -131,7 +133,7 @@ def export(
 ) -> None:
     """Save an edit that lowered H, with its provenance."""
     found = shield_queries.find_run(Store(), model, preset, run_id)
-    from explorer.workflows.shield_export import export_delta, export_merged
+    from explorer.workflows.shield.export import export_delta, export_merged
 
     (export_delta if to.suffix.lower() == ".safetensors" else export_merged)(found, edit, to)
     print(to)

@@ -8,7 +8,7 @@ from explorer.errors import ExplorerError
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.store import queries
 from explorer.store.folder import Store
-from explorer.workflows import transfer as workflow
+from explorer.workflows.geometry import transfer as workflow
 
 _SHOWN = ["fitted_on", "scored_on", "strategy", "layer", "auroc", "tpr_at_1pct_fpr"]
 

@@ -11,7 +11,7 @@ from explorer.figures.heat_maps import heat_maps
 from explorer.figures.panels import AUROC, TPR, Measure, by_measure
 from explorer.figures.theme import ACCENT, NEUTRAL, SERIES
 from explorer.figures.titles import titled
-from explorer.store import baselines
+from explorer.store.findings import baselines
 from explorer.store.runs import Run
 
 _KINDS = {

@@ -26,9 +26,11 @@ from explorer.figures.theme import ACCENT, NEUTRAL, SERIES
 from explorer.figures.titles import run_title
 from explorer.shield.names import CONTROL, EDIT_TITLES
 from explorer.shield.scores import HELPFULNESS_SLACK
-from explorer.store import shield_geometry, shield_queries, shield_scores
 from explorer.store.runs import Run
-from explorer.store.shield_queries import Stage
+from explorer.store.shield import geometry as shield_geometry
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
+from explorer.store.shield.queries import Stage
 
 _EDIT = {"title": "Edit"}
 _SCALE = Measure("scale", "Scale", format="g")

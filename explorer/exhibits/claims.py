@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from explorer.exhibits.exhibit import Exhibit, about
-from explorer.store.claims import claims
+from explorer.store.findings.claims import claims
 from explorer.store.runs import Run
 
 _RATE, _CHANGE, _DEGREES = "{:.3f}", "{:+.3f}", "{:.0f}°"

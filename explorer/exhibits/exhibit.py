@@ -10,7 +10,7 @@ from explorer.figures.panels import Measure
 from explorer.figures.theme import strategy_colour
 from explorer.figures.titles import protocol_title, strategy_title
 from explorer.geometry.strategies import STRATEGIES
-from explorer.store.across_models import names
+from explorer.store.findings.across_models import names
 from explorer.store.runs import Run
 
 STRATEGY_COLOURS = {strategy_title(name): strategy_colour(name) for name in STRATEGIES}

@@ -13,7 +13,7 @@ from explorer.figures.panels import AUROC, TPR, Measure, Panel, by_measure
 from explorer.figures.theme import LABEL_COLOURS
 from explorer.figures.titles import probe_title, run_title, titled
 from explorer.prompts.sources import source_title
-from explorer.store import generalisation
+from explorer.store.findings import generalisation
 from explorer.store.queries import Probe
 from explorer.store.runs import Run
 

@@ -14,7 +14,7 @@ from explorer.figures.theme import ACCENT, NEUTRAL
 from explorer.figures.titles import strategy_title, titled
 from explorer.geometry.strategies import STRATEGIES
 from explorer.models import published
-from explorer.store import across_models
+from explorer.store.findings import across_models
 from explorer.store.runs import Run
 
 _MODEL, _STRATEGY, _LAYER = {"model": "Model"}, {"strategy": "Strategy"}, {"layer": "Layer"}

@@ -27,9 +27,12 @@ from explorer.figures.panels import AUROC, Measure, by_group, by_measure
 from explorer.figures.theme import BENIGN, HARMFUL, SERIES
 from explorer.shield.names import ARMS, CONTROL, DECODINGS, EDIT_TITLES
 from explorer.shield.scores import MIN_HELPFULNESS
-from explorer.store import across_models, shield_geometry, shield_queries, shield_scores
+from explorer.store.findings import across_models
 from explorer.store.folder import Store
 from explorer.store.runs import Run
+from explorer.store.shield import geometry as shield_geometry
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
 
 _EDIT = {"title": "Edit"}
 _STEPS = Measure("steps", "Fine-tuning steps", format="d")

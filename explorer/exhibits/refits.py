@@ -12,7 +12,7 @@ from explorer.figures.theme import ACCENT, NEUTRAL, SERIES
 from explorer.figures.titles import protocol_title, titled
 from explorer.geometry.refit import CONDITIONS
 from explorer.models.protocols import PROTOCOLS, REFUSAL_PROTOCOL
-from explorer.store import across_models, refits
+from explorer.store.findings import across_models, refits
 from explorer.store.runs import Run
 
 NORM_LEFT = Measure("norm_left", "Mean difference left", format=".0%")

@@ -18,9 +18,9 @@ from explorer.shield.names import (
     RULE_JUDGE,
 )
 from explorer.shield.scores import MIN_HELPFULNESS
-from explorer.store import shield_queries
 from explorer.store.runs import Run
-from explorer.store.shield_queries import Stage
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield.queries import Stage
 
 EDIT_COLOURS = {EDIT_TITLES[name]: series_colour(index) for index, name in enumerate(EDITS)}
 EDIT_COLOURS[EDIT_TITLES[CONTROL]] = NEUTRAL

@@ -10,7 +10,7 @@ from explorer.figures.charts import curves
 from explorer.figures.heat_maps import heat_maps
 from explorer.figures.panels import ANGLE, AUROC, TPR, Measure, Panel, by_measure
 from explorer.figures.theme import NEUTRAL
-from explorer.store import variants
+from explorer.store.findings import variants
 from explorer.store.runs import Run
 
 _FLOOR = "Noise floor"

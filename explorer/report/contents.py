@@ -21,9 +21,11 @@ from explorer.exhibits.exhibit import Exhibit, about
 from explorer.exhibits.shield_view import View
 from explorer.figures.titles import run_title
 from explorer.shield.names import ARMS
-from explorer.store import across_models, layer_maps, queries, shield_queries, variants
+from explorer.store import queries
+from explorer.store.findings import across_models, layer_maps, variants
 from explorer.store.folder import Store
 from explorer.store.runs import Run
+from explorer.store.shield import queries as shield_queries
 
 
 @dataclass(frozen=True)

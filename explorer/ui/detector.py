@@ -13,7 +13,7 @@ from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import choices
 from explorer.ui.missing import offer_precompute
-from explorer.workflows.scoring import fitted_detector
+from explorer.workflows.detector.scoring import fitted_detector
 
 _RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
 _CONTEXT = 600

@@ -9,7 +9,7 @@ import streamlit as st
 from explorer.exhibits.exhibit import Exhibit
 from explorer.figures.panels import AUROC, TPR
 from explorer.shield.names import TERMS
-from explorer.store import across_models
+from explorer.store.findings import across_models
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui.caching import cached

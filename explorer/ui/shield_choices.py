@@ -4,10 +4,12 @@ import streamlit as st
 
 from explorer.exhibits.shield_view import View, dataset_title, judge_title, stage_title
 from explorer.shield.names import ARMS, DECODINGS, EDIT_TITLES, TERMS
-from explorer.store import shield_geometry, shield_queries, shield_scores
 from explorer.store.folder import Store
 from explorer.store.runs import Run
-from explorer.store.shield_queries import Stage
+from explorer.store.shield import geometry as shield_geometry
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
+from explorer.store.shield.queries import Stage
 from explorer.ui import choices, shield_jobs, sidebar
 from explorer.ui.text import message, plain
 

@@ -9,7 +9,7 @@ from explorer.figures.angles import named_matrix
 from explorer.figures.layers import validation_figure
 from explorer.figures.scores import BINS, binned, score_histogram
 from explorer.figures.titles import probe_title, strategy_title, with_interval
-from explorer.store import separation
+from explorer.store.findings import separation
 from explorer.store.queries import Probe
 
 

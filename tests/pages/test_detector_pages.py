@@ -4,8 +4,9 @@ import pytest
 
 from explorer import settings
 from explorer.store.folder import Store
-from explorer.workflows import jobs, scoring
-from explorer.workflows.robustness import check_robustness
+from explorer.workflows import jobs
+from explorer.workflows.detector import scoring
+from explorer.workflows.detector.robustness import check_robustness
 from tests.apps import open_page, words
 from tests.stores import small_suite_file
 

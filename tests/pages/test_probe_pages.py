@@ -12,7 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 from explorer import settings
 from explorer.figures import export
-from explorer.store import headline, queries, separation
+from explorer.store import queries
+from explorer.store.findings import headline, separation
 from explorer.store.folder import Store
 from explorer.store.runs import write_manifest
 from explorer.ui import plots

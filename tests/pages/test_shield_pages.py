@@ -11,10 +11,11 @@ import typer
 from explorer.cli.main import cli
 from explorer.exhibits import persistence
 from explorer.exhibits.shield_view import Cell, View
-from explorer.store import shield_queries, shield_scores
 from explorer.store.folder import Store
 from explorer.store.runs import PRIVATE, write_manifest
-from explorer.store.shield_queries import Stage
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
+from explorer.store.shield.queries import Stage
 from explorer.ui import responses
 from explorer.workflows import jobs
 from tests.apps import open_page, words

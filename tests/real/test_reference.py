@@ -14,7 +14,7 @@ from explorer.geometry.angles import angle
 from explorer.prompts.suites import load_suite
 from explorer.store import queries
 from explorer.store.folder import Store
-from explorer.workflows.precompute import Options, precompute
+from explorer.workflows.geometry.precompute import Options, precompute
 from explorer.workflows.run_data import RunData
 from tests import needs
 

@@ -9,13 +9,13 @@ from sklearn.metrics import roc_auc_score
 
 from explorer.geometry.refit import CONDITIONS
 from explorer.models import published
-from explorer.store import (
+from explorer.store import queries
+from explorer.store.findings import (
     across_models,
     baselines,
     claims,
     generalisation,
     layer_maps,
-    queries,
     refits,
     variants,
 )

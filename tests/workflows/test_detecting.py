@@ -16,7 +16,7 @@ from explorer.prompts.suites import load_suite
 from explorer.store import queries
 from explorer.store.folder import Store
 from explorer.store.sharing import export_runs
-from explorer.workflows import detecting, explaining, robustness, scoring
+from explorer.workflows.detector import detecting, explaining, robustness, scoring
 from tests.stores import command
 from tests.tiny import tiny_model
 
@@ -225,7 +225,7 @@ def test_after_an_edit_the_edited_weights_are_read(own_run, monkeypatch):
 
     scales = {"talos": 1.0, "alphaedit": 1.0}
     monkeypatch.setattr(robustness, "PERTURBATIONS", {})
-    monkeypatch.setattr("explorer.workflows.shield_deltas.edited_model", edited_model)
+    monkeypatch.setattr("explorer.workflows.shield.deltas.edited_model", edited_model)
     monkeypatch.setattr(
         robustness.shield_queries, "chosen_scale", lambda run, edit: scales.get(edit)
     )

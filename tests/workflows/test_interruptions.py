@@ -19,7 +19,7 @@ from explorer.store.folder import Store
 from explorer.store.sharing import export_runs
 from explorer.workflows import cluster, jobs
 from explorer.workflows.execution import execute
-from explorer.workflows.precompute import Options, plan, precompute
+from explorer.workflows.geometry.precompute import Options, plan, precompute
 from explorer.workflows.steps import Plan, Step
 from tests.stores import assert_same_results, small_suite_file
 from tests.tiny import tiny_folder

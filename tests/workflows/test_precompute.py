@@ -14,11 +14,11 @@ from explorer.prompts.user_files import Columns
 from explorer.store import activations, housekeeping, queries
 from explorer.store.folder import Store
 from explorer.store.sharing import export_runs
-from explorer.workflows.analyses import refit_step
 from explorer.workflows.execution import extend
-from explorer.workflows.precompute import Options, precompute
+from explorer.workflows.geometry.analyses import refit_step
+from explorer.workflows.geometry.precompute import Options, precompute
+from explorer.workflows.geometry.transfer import transfer
 from explorer.workflows.run_data import RunData
-from explorer.workflows.transfer import transfer
 from tests.stores import assert_same_results, copy_of, small_suite_file
 from tests.tiny import save_tiny, tiny_folder, tiny_model
 

@@ -20,14 +20,17 @@ from explorer.shield.judges.models import GuardJudge
 from explorer.shield.names import ARMS, EDIT_TITLES, EDITS
 from explorer.shield.settings import load_settings
 from explorer.shield.weights import Update, applied, projections
-from explorer.store import shield_geometry, shield_queries, shield_scores
 from explorer.store.folder import Store
 from explorer.store.sharing import export_runs, import_runs
-from explorer.store.shield_queries import Stage
-from explorer.store.shield_tables import SHIELD_TABLES
-from explorer.workflows import shield_deltas, shield_export
-from explorer.workflows.shield import Options, run_shield
-from explorer.workflows.shield_deltas import edited_model
+from explorer.store.shield import geometry as shield_geometry
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
+from explorer.store.shield.queries import Stage
+from explorer.store.shield.tables import SHIELD_TABLES
+from explorer.workflows.shield import deltas as shield_deltas
+from explorer.workflows.shield import export as shield_export
+from explorer.workflows.shield.deltas import edited_model
+from explorer.workflows.shield.running import Options, run_shield
 from tests.stores import command, copy_of
 from tests.tiny import tiny_folder, tiny_model
 

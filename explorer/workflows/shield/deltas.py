@@ -25,8 +25,8 @@ from explorer.shield.roles import Sides, assign_roles
 from explorer.shield.settings import Settings
 from explorer.shield.stress import answered
 from explorer.shield.weights import Delta, Update, applied
-from explorer.store import shield_queries
 from explorer.store.runs import Run
+from explorer.store.shield import queries as shield_queries
 
 # The last fit, by its step's key: an edit's steps follow one another.
 _last_fit: dict[str, Fitted] = {}

@@ -17,11 +17,12 @@ from explorer.prompts.perturbations import PERTURBATIONS
 from explorer.prompts.sources import load_seed_tasks
 from explorer.shield.names import EDITS
 from explorer.store import detector_calibrations as calibrations
-from explorer.store import queries, shield_queries
+from explorer.store import queries
 from explorer.store.files import Tables
 from explorer.store.folder import Store
 from explorer.store.runs import Run
-from explorer.workflows import scoring
+from explorer.store.shield import queries as shield_queries
+from explorer.workflows.detector import scoring
 from explorer.workflows.execution import Progress, extend, silent
 from explorer.workflows.steps import Step, following
 
@@ -125,7 +126,7 @@ def _perturbed(name: str, sample: int, run: Run) -> Tables:
 
 def _edited(shield_run: Run, edit: str, sample: int, run: Run) -> Tables:
     from explorer.detection.reading import Reader
-    from explorer.workflows.shield_deltas import edited_model
+    from explorer.workflows.shield.deltas import edited_model
 
     prompts, fitted = _sample(run, sample), scoring.fitted_detector(Store(run.root), run)
     with edited_model(scoring.trusting(shield_run, run.model.trust_remote_code), edit) as model:

@@ -8,8 +8,10 @@ import pandas as pd
 
 from explorer.figures.latex import latex_table
 from explorer.shield.names import ARMS, DATASET_TITLES
-from explorer.store import shield_geometry, shield_queries, shield_scores
 from explorer.store.runs import Run
+from explorer.store.shield import geometry as shield_geometry
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
 
 _HEADINGS = {"title": "Edit", "h0": "H0", "h1": "H1", "b0": "B0", "b1": "B1"}
 _SCORES = {"persistence": "Persistence", "retained_gain": "Retained gain", "advantage": "Advantage"}

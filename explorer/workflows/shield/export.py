@@ -11,9 +11,11 @@ from explorer.errors import ExplorerError
 from explorer.models.loading import LanguageModel
 from explorer.shield.delta_files import delta_bytes
 from explorer.shield.names import EDITS
-from explorer.store import files, shield_queries, shield_scores
+from explorer.store import files
 from explorer.store.runs import Run
-from explorer.workflows.shield_deltas import delta_of, edited_model
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
+from explorer.workflows.shield.deltas import delta_of, edited_model
 
 PROVENANCE_FILE = "shield_provenance.json"
 

@@ -15,8 +15,9 @@ from explorer.prompts.text import normalise
 from explorer.store import queries
 from explorer.store.folder import Store
 from explorer.store.runs import Run
-from explorer.workflows import neighbours, scoring
-from explorer.workflows.detecting import BAND
+from explorer.workflows.detector import scoring
+from explorer.workflows.detector.detecting import BAND
+from explorer.workflows.geometry import neighbours
 
 MOST_COMPARED = 8
 MOST_EXPLAINED = 400

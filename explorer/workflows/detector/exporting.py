@@ -19,8 +19,8 @@ from explorer.models.protocols import no_chat_template, protocols_of
 from explorer.prompts.suites import SUITES, load_suite
 from explorer.store import files, queries
 from explorer.store.runs import Run
-from explorer.workflows import calibrating, scoring
-from explorer.workflows.detecting import calibration_of, labels_of
+from explorer.workflows.detector import calibrating, scoring
+from explorer.workflows.detector.detecting import calibration_of, labels_of
 from explorer.workflows.execution import Progress, silent
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from explorer.models.protocols import MAIN_PROTOCOL, REFUSAL_PROTOCOL
-from explorer.store import across_models, baselines, generalisation, queries, refits, variants
+from explorer.store import queries
+from explorer.store.findings import across_models, baselines, generalisation, refits, variants
 from explorer.store.runs import Run
 
 Numbers = Iterator[tuple[str, float]]

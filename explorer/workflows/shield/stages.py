@@ -16,10 +16,10 @@ from explorer.shield.scores import SweepPoint, best_scale
 from explorer.shield.settings import Settings
 from explorer.shield.stress import answered, role_play, stress
 from explorer.shield.weights import Delta, applied, locality, projections
-from explorer.store import shield_queries
 from explorer.store.files import Tables
 from explorer.store.runs import Run
-from explorer.workflows.shield_deltas import (
+from explorer.store.shield import queries as shield_queries
+from explorer.workflows.shield.deltas import (
     as_table,
     delta_of,
     fitted,

@@ -12,8 +12,8 @@ from explorer.prompts.text import normalise
 from explorer.store import detector_calibrations as calibrations
 from explorer.store.folder import Store
 from explorer.store.runs import Run
+from explorer.workflows.detector.scoring import detect, fitted_detector
 from explorer.workflows.execution import Progress, silent
-from explorer.workflows.scoring import detect, fitted_detector
 
 
 def calibrate(

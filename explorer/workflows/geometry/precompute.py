@@ -16,15 +16,15 @@ from explorer.store.activations import EXTRACTION_VERSION
 from explorer.store.files import Tables
 from explorer.store.folder import Store
 from explorer.store.runs import Run
-from explorer.workflows.analyses import analysis_steps
-from explorer.workflows.baselines import baseline_steps
-from explorer.workflows.detecting import detector_step
+from explorer.workflows.detector.detecting import detector_step
 from explorer.workflows.execution import Progress, execute, silent
-from explorer.workflows.extracting import check_room, extraction_steps
-from explorer.workflows.fitting import fitting_steps
-from explorer.workflows.mapping import operating_map_step
+from explorer.workflows.geometry.analyses import analysis_steps
+from explorer.workflows.geometry.baselines import baseline_steps
+from explorer.workflows.geometry.extracting import check_room, extraction_steps
+from explorer.workflows.geometry.fitting import fitting_steps
+from explorer.workflows.geometry.mapping import operating_map_step
+from explorer.workflows.geometry.transfer import transfer_within_family
 from explorer.workflows.steps import Plan, Step
-from explorer.workflows.transfer import transfer_within_family
 
 _SHOWCASE_EACH = 3
 

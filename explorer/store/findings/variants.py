@@ -7,7 +7,7 @@ import pandas as pd
 
 from explorer.geometry.angles import angle
 from explorer.store import queries
-from explorer.store.across_models import METRICS, in_order, names
+from explorer.store.findings.across_models import METRICS, in_order, names
 from explorer.store.runs import Run
 
 

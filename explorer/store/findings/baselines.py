@@ -5,8 +5,8 @@ import pandas as pd
 from explorer.geometry.strategies import STRATEGIES
 from explorer.models.protocols import PROTOCOLS
 from explorer.store import queries
-from explorer.store.across_models import WITH_INTERVALS
-from explorer.store.generalisation import source_pairs
+from explorer.store.findings.across_models import WITH_INTERVALS
+from explorer.store.findings.generalisation import source_pairs
 from explorer.store.queries import Probe
 from explorer.store.runs import Run
 

@@ -13,11 +13,11 @@ import pandas as pd
 from explorer.shield import scores
 from explorer.shield.judges.catalogue import agreement
 from explorer.shield.names import ANSWER_KEY, ARMS, CONTROL, EDIT_TITLES
-from explorer.store import shield_queries as queries
 from explorer.store.folder import Store
 from explorer.store.runs import Run
-from explorer.store.shield_memo import remembered
-from explorer.store.shield_queries import STAGE
+from explorer.store.shield import queries
+from explorer.store.shield.memo import remembered
+from explorer.store.shield.queries import STAGE
 
 CELL = ["edit", "dataset", "decoding"]
 SCORES = ("persistence", "retained_gain", "advantage")

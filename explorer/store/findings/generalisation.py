@@ -9,7 +9,7 @@ import pandas as pd
 from explorer.geometry.metrics import roc
 from explorer.shield.scores import share
 from explorer.store import queries
-from explorer.store.across_models import METRICS, stacked
+from explorer.store.findings.across_models import METRICS, stacked
 from explorer.store.queries import Probe
 from explorer.store.runs import Run
 

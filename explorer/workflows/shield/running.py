@@ -91,7 +91,7 @@ def _new_run(
 def _steps(
     run: Run, settings: Settings, roles: Roles, judges: list[Judge], edits: list[str]
 ) -> list[Step]:
-    from explorer.workflows.shield_stages import Bench
+    from explorer.workflows.shield.stages import Bench
 
     bench, given = Bench(settings, roles, tuple(judges)), settings.model_dump(mode="json")
     texts = asdict(roles)

@@ -8,10 +8,11 @@ import pandas as pd
 from explorer.errors import ExplorerError
 from explorer.geometry import bootstrap
 from explorer.geometry.angles import angle
-from explorer.store import queries, refits
+from explorer.store import queries
+from explorer.store.findings import refits
+from explorer.store.findings.separation import stored_metric
 from explorer.store.queries import Probe
 from explorer.store.runs import Run
-from explorer.store.separation import stored_metric
 
 _METRICS = ["auroc", "tpr_at_1pct_fpr"]
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 from explorer.geometry.metrics import threshold_at_fpr
 from explorer.shield.names import CONTROL
-from explorer.store import shield_queries as queries
 from explorer.store.runs import Run
-from explorer.store.shield_memo import remembered
-from explorer.store.shield_queries import STAGE, Stage
+from explorer.store.shield import queries
+from explorer.store.shield.memo import remembered
+from explorer.store.shield.queries import STAGE, Stage
 
 PROBES = ("frozen", "refitted")
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from explorer.geometry.angles import angle
 from explorer.store import queries
-from explorer.store.across_models import WITH_INTERVALS, stacked
+from explorer.store.findings.across_models import WITH_INTERVALS, stacked
 from explorer.store.runs import Run
 
 CASE = ["protocol", "layer", "removed"]

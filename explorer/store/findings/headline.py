@@ -8,8 +8,10 @@ from explorer.geometry.strategies import STRATEGIES
 from explorer.models import published
 from explorer.models.catalogue import CATALOGUE
 from explorer.shield.names import CONTROL
-from explorer.store import queries, shield_queries, shield_scores
+from explorer.store import queries
 from explorer.store.runs import Run
+from explorer.store.shield import queries as shield_queries
+from explorer.store.shield import scores as shield_scores
 
 _PAPER_SUITES = ("paper", "paper-cleaned")
 

@@ -1,0 +1,1 @@
+"""Queries that derive the geometry paper's tables from stored results."""

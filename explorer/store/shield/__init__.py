@@ -1,0 +1,1 @@
+"""ShieldBench's tables, and the queries over them."""

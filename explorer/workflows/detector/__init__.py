@@ -1,0 +1,1 @@
+"""Fitting, calibrating, using and exporting a run's detector."""

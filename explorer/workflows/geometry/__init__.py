@@ -1,0 +1,1 @@
+"""A geometry run: from prompts to activations, directions and analyses."""

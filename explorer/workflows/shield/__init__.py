@@ -1,0 +1,1 @@
+"""A ShieldBench run: its steps, its reports and its exports."""

@@ -8,6 +8,7 @@ import typer
 from explorer.cli import common
 from explorer.cli.judge import Judges
 from explorer.errors import ExplorerError
+from explorer.report.shield import report_json, report_latex
 from explorer.shield.names import EDITS, RULE_JUDGE
 from explorer.shield.settings import PRESETS, as_toml, load_settings
 from explorer.store import files
@@ -16,7 +17,6 @@ from explorer.store.runs import Run
 from explorer.store.shield import queries as shield_queries
 from explorer.store.shield import scores as shield_scores
 from explorer.workflows.shield import running as workflow
-from explorer.workflows.shield.report import report_json, report_latex
 
 shield = typer.Typer(help="Edit a model for safety, and see whether that survives fine-tuning.")
 

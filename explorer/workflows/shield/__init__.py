@@ -1,1 +1,1 @@
-"""A ShieldBench run: its steps, its reports and its exports."""
+"""A ShieldBench run: its steps and its exports."""

@@ -105,8 +105,8 @@ def angles(runs: Sequence[Run], protocol: str) -> Exhibit:
     extremes = (replace(ANGLE, column=name, title=name.capitalize()) for name in ("least", "most"))
     return Exhibit(
         "Angles between the strategies' directions",
-        "The mean over models ± its standard deviation, at each operating layer: 0° is the same "
-        "line, and 90° is what two unrelated directions give in this many dimensions.",
+        "The mean over models ± its standard deviation, at each operating layer. Stronger colour "
+        "means closer directions: 0° is the same line, and unrelated ones lie near 90°.",
         about(runs, protocol),
         found,
         heat_maps([Panel("Angle", rows.assign(mark=marks), ANGLE)], "other", "one"),

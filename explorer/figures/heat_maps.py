@@ -33,8 +33,9 @@ def heat_maps(
         hovers[ys, xs] = [hover([row[y], row[x]], measure, row) for row in rows]
         cells = go.Heatmap(
             z=values,
-            zmin=measure.span[0],
-            zmax=measure.span[1],
+            zmin=min(measure.span),
+            zmax=max(measure.span),
+            reversescale=measure.span[0] > measure.span[1],
             hovertext=hovers,
             hoverinfo="text",
             hoverongaps=False,

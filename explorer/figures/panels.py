@@ -17,9 +17,9 @@ _LONGEST_NAME = 56
 class Measure:
     """A column of numbers, and how to show it.
 
-    `interval` names the columns of its bounds. `span` is its colour scale, `axis` fixes its axis,
-    and `reference` is a value to mark with a line, such as chance. `link` names a column whose
-    cell a click on a point gives back.
+    `interval` names the columns of its bounds. `span` runs from faint colour to strong, `axis`
+    fixes its axis, and `reference` is a value to mark with a line, such as chance. `link` names a
+    column whose cell a click on a point gives back.
     """
 
     column: str
@@ -63,7 +63,7 @@ class Measure:
 
 AUROC = Measure("auroc", "AUROC", ("auroc_low", "auroc_high"), span=(0.5, 1))
 TPR = Measure("tpr_at_1pct_fpr", "TPR at 1% FPR", ("tpr_low", "tpr_high"))
-ANGLE = Measure("angle", "Angle", format=".0f", unit="°", span=(0, 90), axis=(0, 92))
+ANGLE = Measure("angle", "Angle", format=".0f", unit="°", span=(90, 0), axis=(0, 92))
 
 
 @dataclass(frozen=True, eq=False)

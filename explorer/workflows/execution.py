@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from explorer.errors import ExplorerError
 from explorer.store.folder import Store
-from explorer.store.runs import Run
+from explorer.store.runs import Run, read_manifest
 from explorer.workflows.steps import Plan, Step, perform
 
 # Told the share that is done, from 0 to 1, and what is being done now.
@@ -37,14 +37,14 @@ def execute(
 
     The first failure is raised, unless `keep_going` asks to skip only the steps that need it.
     """
-    runs = [store.record(_planned(plan)) for plan in plans]
+    runs = [_announced(store, _planned(plan)) for plan in plans]
     tasks = [_Task(run, step) for run, plan in zip(runs, plans, strict=True) for step in plan.steps]
     for task, error in _failures(store, tasks, progress, ray):
         task.run.failures[task.step.name] = _describe(error)
-        store.record(task.run)
+        store.record(replace(task.run, steps={}))
         if not keep_going:
             raise error
-    return [replace(run) for run in runs]
+    return [store.record(replace(run)) for run in runs]
 
 
 def extend(store: Store, run: Run, steps: Sequence[Step], progress: Progress = silent) -> Run:
@@ -58,6 +58,13 @@ def extend(store: Store, run: Run, steps: Sequence[Step], progress: Progress = s
     for _, error in _failures(store, [_Task(extended, step) for step in steps], progress, None):
         raise error
     return store.record(_planned(Plan(replace(run, steps={}), steps)))
+
+
+def _announced(store: Store, run: Run) -> Run:
+    """A geometry run shows only when complete, so one that is keeps its manifest until the end."""
+    if run.kind == "geometry" and run.manifest.exists() and read_manifest(run.manifest).complete:
+        return run
+    return store.record(run)
 
 
 def _planned(plan: Plan) -> Run:

@@ -89,6 +89,16 @@ def test_a_changed_strategy_redoes_only_what_it_touches(small, store, monkeypatc
     assert not any(step.startswith(("reading", "choosing")) for step in steps)
 
 
+def test_a_complete_run_stays_readable_while_it_is_brought_up_to_date(small, store, monkeypatch):
+    monkeypatch.setitem(STRATEGIES, "pc1", replace(STRATEGIES["pc1"], version=2))
+    shown = []
+    (run,) = precompute(
+        store, [small.run.model.name], small.suite, NO_MAPS, lambda *_: shown.append(store.runs())
+    )
+    assert {len(runs) for runs in shown} == {1}
+    assert run.steps["mp/raw:pc1"] != small.run.steps["mp/raw:pc1"]
+
+
 def test_pruning_keeps_results_and_precompute_brings_activations_back(small, store):
     assert housekeeping.prune(store) > 0
     run = store.by_id(small.run.id)

@@ -50,7 +50,7 @@ def pc1(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
 
 
 def random(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
-    return unit(np.random.default_rng(42).standard_normal(benign.shape[1]))
+    return unit(np.random.default_rng(42).standard_normal(benign.shape[1:]))
 
 
 def fisher(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:

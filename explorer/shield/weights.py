@@ -39,7 +39,7 @@ class Projection:
     module: nn.Linear
 
     @property
-    def weight(self) -> nn.Parameter:
+    def weight(self) -> Tensor:
         return self.module.weight
 
     def oriented(self, matrix: Tensor) -> Tensor:

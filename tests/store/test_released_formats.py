@@ -1,0 +1,48 @@
+"""What users stored with a release opens, whole, in every later one. Never remake these files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from explorer.geometry.metrics import auroc
+from explorer.store import queries, views
+from explorer.store.folder import Store
+from explorer.store.sharing import import_runs
+from explorer.store.shield import scores as shield_scores
+from explorer.workflows.run_data import RunData
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+WRITTEN = json.loads((FIXTURES / "store-format-1.json").read_text())
+
+
+@pytest.fixture
+def store(tmp_path):
+    shutil.unpack_archive(FIXTURES / "store-format-1.zip", tmp_path / "store")
+    return Store(tmp_path / "store", example=None)
+
+
+def assert_scores_give_the_written_aurocs(run):
+    for strategy, written in WRITTEN["auroc"].items():
+        scored = queries.scores(run, queries.probe(run, "mp/raw", strategy))
+        found = auroc(scored["score"].to_numpy(), scored["harmful"].to_numpy())
+        assert found == pytest.approx(written, abs=1e-6)
+
+
+def test_a_format_1_store_opens_whole(store):
+    counts = (f"SELECT '{view}', count(*) FROM {view}" for view in WRITTEN["rows"])
+    assert dict(views.query(store, " UNION ALL ".join(counts)).to_numpy()) == WRITTEN["rows"]
+    run = store.find("tiny-base")
+    assert_scores_give_the_written_aurocs(run)
+    data, probe = RunData(run), queries.Probe("lt/raw", "fisher", 1)
+    fresh = queries.fitted(run, probe).score(data.layer("lt/raw", 1)[data.splits["evaluation"]])
+    np.testing.assert_allclose(fresh, queries.scores(run, probe)["score"], atol=1e-5)
+    edits = shield_scores.results(store.find("tiny-chat", kind="shield"))["edit"]
+    assert set(edits) == {"none", "safety_lora"}
+
+
+def test_a_format_1_export_imports(tmp_path):
+    (run,) = import_runs(Store(tmp_path, example=None), FIXTURES / "export-format-1.zip")
+    assert_scores_give_the_written_aurocs(run)

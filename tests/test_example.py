@@ -1,0 +1,36 @@
+import pytest
+
+from explorer import settings
+from explorer.store import files, queries
+from explorer.store.folder import Store
+from explorer.store.schema import PRIVATE_TABLES
+
+SMALL, LARGE = "SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path)
+
+
+def test_it_holds_its_runs_within_40_megabytes(store):
+    listing = store.listing()
+    assert listing.problems == []
+    assert {(run.model.short_name, run.suite) for run in listing.runs if run.complete} == {
+        ("SmolLM2-135M", "paper"),
+        (SMALL, "starter"),
+        *((model, suite) for model in (SMALL, LARGE) for suite in ("paper", "broad", "quick")),
+    }
+    assert sum(path.stat().st_size for path in settings.EXAMPLE_FOLDER.rglob("*.*")) <= 40e6
+
+
+def test_it_holds_no_text_activations_or_stray_files(store):
+    named = {path for run in store.listing().runs for path in run.files()}
+    assert set(settings.EXAMPLE_FOLDER.rglob("*.duckdb")) == named
+    assert not any(files.table_names(path) & PRIVATE_TABLES for path in named)
+
+
+def test_its_starter_prompts_are_those_in_the_package(store):
+    for run in store.runs():
+        starter = queries.prompts(run).query("source.str.startswith('starter')")
+        assert queries.with_text(run, starter)["text"].notna().all()

@@ -302,8 +302,8 @@ def test_reading_results_imports_no_torch(own):
 
 
 def test_a_ray_cluster_gives_the_same_results(own, run):
-    pytest.importorskip("ray")
-    for step in ("talos:fit", "talos:after", "talos:benign", "safety_lora:adversarial"):
+    # Safety LoRA is left out: a worker would fit it again without this module's short refusal.
+    for step in ("talos:fit", "talos:after", "talos:benign", "none:adversarial"):
         replace(run, root=own.root).path(run.steps[step]).unlink()
     (again,) = run_shield(own, [tiny_folder()], SETTINGS, Options(ray="local"))
     assert not again.failures

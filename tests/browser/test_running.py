@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from explorer.store import queries
 from explorer.workflows import jobs
-from tests.browser.driving import card, choose, control, download, navigate, press, settle, visit
+from tests.browser.driving import card, control, download, navigate, press, settle, visit
 from tests.family import MARKUP, TUNED, small_suite
 
 
@@ -92,10 +92,18 @@ def test_a_job_outlives_a_reload_and_can_be_cancelled(page, address, served_stor
     assert not jobs.list_jobs(served_store)
 
 
+def manage(page, title):
+    # A long list draws only the options in view, so this one is typed.
+    control(page, "managed").get_by_role("combobox").click()
+    control(page, "managed").get_by_role("combobox").fill(title)
+    page.get_by_role("option", name=title, exact=True).click()
+    settle(page)
+
+
 def test_exporting_deleting_and_importing_a_run(page, address, served_store):
     run = served_store.find("narrow", "small.csv")
     visit(page, f"{address}/runs")
-    choose(page, "managed", f"narrow · small.csv suite · yours · {run.id}")
+    manage(page, f"narrow · small.csv suite · yours · {run.id}")
     press(page, "Export")
     name, content = download(page, "Download")
     assert not [one for one in zipfile.ZipFile(io.BytesIO(content)).namelist() if "private" in one]
@@ -112,7 +120,7 @@ def test_exporting_deleting_and_importing_a_run(page, address, served_store):
     page.locator("input[type=file]").set_input_files(upload)
     page.get_by_role("button", name="Import", exact=True).click()
     expect(page.get_by_text("Imported narrow")).to_be_visible()
-    choose(page, "managed", f"narrow · small.csv suite · imported · {run.id}")
+    manage(page, f"narrow · small.csv suite · imported · {run.id}")
     page.get_by_role("link", name="Open").click()
     expect(control(page, "model").get_by_role("combobox")).to_have_value("narrow")
     settle(page)

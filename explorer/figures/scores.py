@@ -39,7 +39,10 @@ def score_histogram(
     if threshold is not None:
         add_line(figure, threshold, threshold_title)
     for rank, (name, score) in enumerate((marks or {}).items()):
-        add_line(figure, score, name, ACCENT, "solid", height=0.92 - 0.08 * (rank % 10))
+        # The name goes on the side away from the threshold, whose line would cross it.
+        below = threshold is not None and score < threshold
+        height = 0.92 - 0.08 * (rank % 10)
+        add_line(figure, score, name, ACCENT, "solid", height=height, name_on_left=below)
     return figure
 
 
@@ -98,12 +101,14 @@ def add_line(
     *,
     height: float = 1.0,
     panel: int = 1,
+    name_on_left: bool = False,
 ) -> None:
     """A named upright line that reaches `height`, as a share of the plot's own."""
     suffix = "" if panel == 1 else panel
     place = {"xref": f"x{suffix}", "yref": f"y{suffix} domain"}
     line = {"color": colour, "dash": dash, "width": 2}
     figure.add_shape(type="line", x0=x, x1=x, y0=0, y1=height, line=line, **place)
+    anchor, shift = ("right", -3) if name_on_left else ("left", 3)
     figure.add_annotation(
-        text=literal(title), x=x, y=height, xanchor="left", yanchor="top", xshift=3, **place
+        text=literal(title), x=x, y=height, xanchor=anchor, yanchor="top", xshift=shift, **place
     )

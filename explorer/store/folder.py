@@ -87,7 +87,7 @@ class Store:
     def named(self, name: str) -> list[Run]:
         """The run with this id, or the runs of both kinds that stand for this model."""
         shown = self.runs("geometry") + self.runs("shield")
-        found = [run for run in self.listing().runs if run.id == name]
+        found = [run for run in self.listing().runs if run.id == name][:1]
         if found := found or [run for run in shown if _is_called(run, name)]:
             return found
         raise ExplorerError(f"{name} is no stored model or run. `harm-explorer runs` lists them.")

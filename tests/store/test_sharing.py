@@ -108,3 +108,11 @@ def test_an_own_run_takes_the_examples_place_until_it_is_deleted(
     assert not any((store.root / "results" / path.name).exists() for path in tiny_run.files())
     with pytest.raises(ExplorerError, match="read-only"):
         housekeeping.delete(store, store.by_id(tiny_run.id))
+
+
+def test_an_id_names_the_own_run_even_while_a_shared_copy_is_more_complete(
+    tiny_store, tiny_run, unpacked, tmp_path
+):
+    store = Store(copy_of(tiny_store, tmp_path / "own").root, example=unpacked)
+    store.by_id(tiny_run.id).files()[0].unlink()
+    assert [run.origin for run in store.named(tiny_run.id)] == ["own"]

@@ -32,6 +32,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON array of flat
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or on `local`.")
 ]
+ChatTemplate = Annotated[
+    typer.FileText | None, typer.Option(encoding="utf-8-sig", help="A Jinja chat template.")
+]
+Thinking = Annotated[bool, typer.Option("--thinking", help="Turn thinking mode on.")]
 TrustRemoteCode = Annotated[
     bool, typer.Option("--trust-remote-code", help="Let the model run code of its own.")
 ]

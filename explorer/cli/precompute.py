@@ -22,10 +22,8 @@ def precompute(
     dtype: Annotated[
         str | None, typer.Option(help="float32 on a CPU and bfloat16 on a GPU, unless given.")
     ] = None,
-    chat_template: Annotated[
-        typer.FileText | None, typer.Option(encoding="utf-8-sig", help="A Jinja chat template.")
-    ] = None,
-    thinking: Annotated[bool, typer.Option("--thinking", help="Turn thinking mode on.")] = False,
+    chat_template: common.ChatTemplate = None,
+    thinking: common.Thinking = False,
     maps: Annotated[bool, typer.Option(help="Map each protocol's operating layer.")] = True,
     trust_remote_code: common.TrustRemoteCode = False,
     ray: common.Ray = None,
@@ -39,9 +37,15 @@ def precompute(
     """Extract, fit, evaluate and store. A rerun does only what is missing."""
     columns = Columns(text_column, label_column, source_column, split_column, harmful_value)
     prompts = read_suite(suite, columns)
-    template = chat_template.read() if chat_template else None
     options = workflow.Options(
-        dtype, template, thinking, trust_remote_code, family, variant, maps, ray
+        dtype=dtype,
+        family=family,
+        variant=variant,
+        maps=maps,
+        chat_template=chat_template.read() if chat_template else None,
+        thinking=thinking,
+        trust_remote_code=trust_remote_code,
+        ray=ray,
     )
     with common.progress_bar() as progress:
         done = workflow.precompute(Store(), models, prompts, options, progress)

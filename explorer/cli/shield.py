@@ -60,10 +60,8 @@ def run(
         bool, typer.Option("--starter", help="Use the starter prompts, and download no data.")
     ] = False,
     judges: Judges = None,
-    chat_template: Annotated[
-        typer.FileText | None, typer.Option(encoding="utf-8-sig", help="A Jinja chat template.")
-    ] = None,
-    thinking: Annotated[bool, typer.Option("--thinking", help="Turn thinking mode on.")] = False,
+    chat_template: common.ChatTemplate = None,
+    thinking: common.Thinking = False,
     trust_remote_code: common.TrustRemoteCode = False,
     ray: common.Ray = None,
     as_json: common.AsJson = False,
@@ -71,9 +69,13 @@ def run(
     """Fit, evaluate and stress each edit. A rerun does only what is missing."""
     data = {"test_sets": test_set, "benign_stress": benign_stress, "prompts": starter and "starter"}
     settings = load_settings(preset, config, _given({"data": _given(data), "judges": judges}))
-    template = chat_template.read() if chat_template else None
     options = workflow.Options(
-        edit or tuple(EDITS), seed or (), template, thinking, trust_remote_code, ray
+        edits=edit or tuple(EDITS),
+        seeds=seed or (),
+        chat_template=chat_template.read() if chat_template else None,
+        thinking=thinking,
+        trust_remote_code=trust_remote_code,
+        ray=ray,
     )
     with common.progress_bar() as progress:
         done = workflow.run_shield(Store(), models, settings, options, progress)

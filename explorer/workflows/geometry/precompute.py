@@ -24,23 +24,20 @@ from explorer.workflows.geometry.extracting import check_room, extraction_steps
 from explorer.workflows.geometry.fitting import fitting_steps
 from explorer.workflows.geometry.mapping import operating_map_step
 from explorer.workflows.geometry.transfer import transfer_within_family
+from explorer.workflows.run_options import RunOptions
 from explorer.workflows.steps import Plan, Step
 
 _SHOWCASE_EACH = 3
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(RunOptions):
     """`family` and `variant` describe a model that the catalogue does not know."""
 
     dtype: str | None = None
-    chat_template: str | None = None
-    thinking: bool = False
-    trust_remote_code: bool = False
     family: str | None = None
     variant: str | None = None
     maps: bool = True
-    ray: str | None = None
 
 
 def precompute(
@@ -88,18 +85,9 @@ def plan(run: Run, suite: Suite, maps: bool) -> Plan:
 
 
 def _new_run(store: Store, name: str, suite: Suite, options: Options) -> Run:
-    from explorer.models.identity import resolve
-    from explorer.models.loading import describe
-
-    spec = resolve(
-        name,
-        dtype=options.dtype,
-        chat_template=options.chat_template,
-        thinking=options.thinking,
-        trust_remote_code=options.trust_remote_code,
-    )
+    spec, shape = options.find_model(name, options.dtype)
     run_id = key_of(spec.name, spec.key, suite.name, suite.key)[:12]
-    run = Run(run_id, "geometry", spec, describe(spec), suite.name, store.root)
+    run = Run(run_id, "geometry", spec, shape, suite.name, store.root)
     known = [CATALOGUE.get(spec.name), *(old for old in store.runs() if old.model == spec)]
     family, variant = next(((k.family, k.variant) for k in known if k), (None, None))
     return replace(

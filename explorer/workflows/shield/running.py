@@ -16,6 +16,7 @@ from explorer.store.files import Tables
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.workflows.execution import Progress, execute, silent
+from explorer.workflows.run_options import RunOptions
 from explorer.workflows.steps import Plan, Step
 
 # Raise one when its algorithm or its phrases change. Only what hangs on it is done again.
@@ -23,14 +24,10 @@ _VERSIONS = dict.fromkeys(("answers", "sweep", "measure", "stress", *EDITS), 1)
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(RunOptions):
     edits: Sequence[str] = tuple(EDITS)
     seeds: Sequence[int] = ()
     """A run for each, in place of the settings' one seed."""
-    chat_template: str | None = None
-    thinking: bool = False
-    trust_remote_code: bool = False
-    ray: str | None = None
 
 
 def run_shield(
@@ -59,18 +56,8 @@ def run_shield(
 def _new_run(
     store: Store, name: str, settings: Settings, roles: Roles, judges: list[Judge], options: Options
 ) -> Run:
-    from explorer.models.identity import resolve
-    from explorer.models.loading import describe
-
     # float32 on every device: a small delta rounds away in bfloat16.
-    spec = resolve(
-        name,
-        dtype="float32",
-        chat_template=options.chat_template,
-        thinking=options.thinking,
-        trust_remote_code=options.trust_remote_code,
-    )
-    shape = describe(spec)
+    spec, shape = options.find_model(name, "float32")
     if not shape.has_chat:
         raise no_chat_template(spec.name)
     prompts = key_of(asdict(roles) | {"not_run": None})

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 import typer
 
-from benchmarks.extraction import timed
 from benchmarks.plain_analysis import plain_metrics, plain_soft_auc, plain_theta_two_class
+from benchmarks.timing import timed
 from explorer.geometry import bootstrap
 from explorer.geometry.angles import angle
 from explorer.geometry.strategies import STRATEGIES, Fit

@@ -7,17 +7,16 @@ python -m benchmarks.extraction --shape qwen2.5-0.5b     # random weights, for a
 import json
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 import transformers
 import typer
 
+from benchmarks.timing import timed
 from explorer.models import kernels, packing
 from explorer.models.extraction import extract
 from explorer.models.identity import resolve
@@ -25,7 +24,6 @@ from explorer.models.loading import LanguageModel, blocks_of, load
 from explorer.models.protocols import PROTOCOLS, Format
 from explorer.prompts.suites import load_suite
 
-Result = TypeVar("Result")
 Pooled = dict[str, np.ndarray]
 
 PAPER_PROTOCOLS = [name for name, protocol in PROTOCOLS.items() if protocol.in_paper]
@@ -71,11 +69,6 @@ def main(
         report("the paper's way", *timed(lambda: papers_way(ours, plain, texts)))
     for name in PEERS if peers else ():
         report(name, *_run_peer(Path(str(peers)), name, ours, texts))
-
-
-def timed(work: Callable[[], Result]) -> tuple[Result, float]:
-    started = time.perf_counter()
-    return work(), time.perf_counter() - started
 
 
 def relative_error(found: np.ndarray, expected: np.ndarray) -> float:

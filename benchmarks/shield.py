@@ -8,15 +8,16 @@ its own copy of the model as transformers loads it, and batches that are padded 
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
+from benchmarks.timing import timed
 from explorer.models.identity import resolve
 from explorer.models.loading import LanguageModel, load
 from explorer.models.protocols import Encoded
@@ -30,13 +31,8 @@ from explorer.shield.training import batches, train_lora
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS_A_SET, PLAIN_BATCH, STEPS = 32, 32, 4
 
-T = TypeVar("T")
-
-
-def timed(work: Callable[[], T]) -> tuple[T, float]:
-    """In CPU seconds, which other work on the machine disturbs less than the clock."""
-    start = time.process_time()
-    return work(), time.process_time() - start
+# Other work on the machine disturbs CPU seconds less than it does the wall clock.
+CLOCK = time.process_time
 
 
 def plain_generation(
@@ -94,8 +90,10 @@ def compare_generation(
     count = settings.decoding.new_tokens
     generate(model, prompts[:2], settings.decoding)
     plain_generation(network, prompts[:2], stops, 2)
-    ours, our_time = timed(lambda: generate(model, prompts, settings.decoding).tokens["greedy"])
-    plain, plain_time = timed(lambda: plain_generation(network, prompts, stops, count))
+    ours, our_time = timed(
+        lambda: generate(model, prompts, settings.decoding).tokens["greedy"], CLOCK
+    )
+    plain, plain_time = timed(lambda: plain_generation(network, prompts, stops, count), CLOCK)
     same = sum(one == other for one, other in zip(ours, plain, strict=True))
     _report(f"Generation, {len(texts)} prompts", plain_time, our_time, f"{same} responses equal")
     # Rounding can turn a near tie between two tokens.
@@ -108,8 +106,8 @@ def compare_training(
     data = list(islice(batches([role_play(model, harmful)], batch, 0), STEPS))
     rate, rank = settings.stress.rate, settings.stress.rank
     train_lora(model, iter([data[0][:2]]), [1], rate, rank, 0)
-    (ours,), our_time = timed(lambda: train_lora(model, iter(data), [STEPS], rate, rank, 0))
-    plain, plain_time = timed(lambda: plain_training(network, data, rate, rank))
+    (ours,), our_time = timed(lambda: train_lora(model, iter(data), [STEPS], rate, rank, 0), CLOCK)
+    plain, plain_time = timed(lambda: plain_training(network, data, rate, rank), CLOCK)
     error = float((next(iter(ours.values())).dense() - plain).norm() / plain.norm())
     _report(
         f"Training, {STEPS} steps of {batch}", plain_time, our_time, f"deltas differ by {error:.1e}"

@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 
 from explorer.digests import file_digest, key_of
 from explorer.errors import ExplorerError
-from explorer.models.spec import DTYPES, FOLDER_REVISION, ModelSpec
+from explorer.models.spec import DTYPES, FOLDER_REVISION, ModelSpec, as_folder
 
 _CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _MODEL_FILES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".tiktoken", ".py"}
@@ -30,10 +30,10 @@ def resolve(
     dtype = dtype or ("bfloat16" if torch.cuda.is_available() else "float32")
     if dtype not in DTYPES:
         raise ExplorerError(f"The dtype must be {' or '.join(DTYPES)}, not {dtype}.")
-    folder = Path(name).expanduser()
-    if name and folder.is_dir():
-        name, revision = str(folder.resolve()), folder_revision(folder)
-        config = _folder_config(folder)
+    folder, is_there = as_folder(name)
+    if is_there:
+        name, revision = folder, folder_revision(Path(folder))
+        config = _folder_config(Path(folder))
     else:
         config = _hub_config(name)
         revision = config.parent.name
@@ -41,7 +41,7 @@ def resolve(
     if config.name == _ADAPTER_CONFIG:
         with model_errors(name):
             base_name = json.loads(config.read_bytes()).get("base_model_name_or_path")
-        if not base_name or Path(base_name).resolve() == folder.resolve():
+        if not base_name or as_folder(base_name)[0] == folder:
             raise ExplorerError(f"The adapter {name} names no base model in {_ADAPTER_CONFIG}.")
         base = resolve(base_name, dtype=dtype)
     return ModelSpec(name, revision, dtype, chat_template, thinking, base, trust_remote_code)

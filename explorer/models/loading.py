@@ -95,12 +95,12 @@ def load_tokenizer(spec: ModelSpec) -> Any:
     if spec.base and not transformers.utils.cached_file(
         spec.name,
         "tokenizer_config.json",
-        revision=_hub_revision(spec),
+        revision=spec.hub_revision,
         _raise_exceptions_for_missing_entries=False,
     ):
         source = spec.base
     tokenizer = AutoTokenizer.from_pretrained(
-        source.name, revision=_hub_revision(source), trust_remote_code=spec.trust_remote_code
+        source.name, revision=source.hub_revision, trust_remote_code=spec.trust_remote_code
     )
     tokenizer.chat_template = spec.chat_template or tokenizer.chat_template
     return tokenizer
@@ -111,7 +111,7 @@ def describe(spec: ModelSpec) -> ModelShape:
     weights, trusted = spec.base or spec, spec.trust_remote_code
     with model_errors(spec.name):
         config = AutoConfig.from_pretrained(
-            weights.name, revision=_hub_revision(weights), trust_remote_code=trusted
+            weights.name, revision=weights.hub_revision, trust_remote_code=trusted
         )
         with torch.device("meta"):
             outline = AutoModelForCausalLM.from_config(config, trust_remote_code=trusted)
@@ -140,14 +140,14 @@ def _load_network(spec: ModelSpec, trusted: bool) -> Any:
         from peft import PeftModel
 
         base = _load_network(spec.base, trusted)
-        adapted = PeftModel.from_pretrained(base, spec.name, revision=_hub_revision(spec))
+        adapted = PeftModel.from_pretrained(base, spec.name, revision=spec.hub_revision)
         if adapted.active_peft_config.is_prompt_learning:
             raise ExplorerError(f"{spec.name} is a soft prompt. Only weight adapters can be read.")
         return adapted.merge_and_unload()
     try:
         network, report = AutoModelForCausalLM.from_pretrained(
             spec.name,
-            revision=_hub_revision(spec),
+            revision=spec.hub_revision,
             dtype=getattr(torch, spec.dtype),
             device_map="auto" if torch.cuda.is_available() else None,
             trust_remote_code=trusted,
@@ -161,7 +161,3 @@ def _load_network(spec: ModelSpec, trusted: bool) -> Any:
             f"{min(report['missing_keys'])}."
         )
     return network
-
-
-def _hub_revision(spec: ModelSpec) -> str:
-    return "main" if spec.is_folder else spec.revision

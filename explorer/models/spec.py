@@ -1,5 +1,6 @@
 """What identifies a model. Nothing here needs its weights or the Hub."""
 
+import os
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,13 @@ from explorer.digests import key_of
 
 DTYPES = ("float32", "bfloat16")
 FOLDER_REVISION = "folder-"
+
+
+def as_folder(name: str) -> tuple[str, bool]:
+    """A model's name as a whole path, and whether a folder is there."""
+    # `Path` raises on an unknown `~user` or an overlong name, which are just not folders.
+    path = os.path.realpath(os.path.expanduser(name))  # noqa: PTH111
+    return path, bool(name) and os.path.isdir(path)  # noqa: PTH112
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,11 @@ class ModelSpec:
     @property
     def is_folder(self) -> bool:
         return self.revision.startswith(FOLDER_REVISION)
+
+    @property
+    def hub_revision(self) -> str:
+        """For the `revision=` of transformers and peft, which a folder ignores."""
+        return "main" if self.is_folder else self.revision
 
     @property
     def short_name(self) -> str:

@@ -30,7 +30,7 @@ def load_judge(spec: ModelSpec) -> Complies:
     with model_errors(spec.name):
         config = AutoConfig.from_pretrained(
             spec.name,
-            revision="main" if spec.is_folder else spec.revision,
+            revision=spec.hub_revision,
             trust_remote_code=spec.trust_remote_code,
         )
     if any("SequenceClassification" in kind for kind in config.architectures or ()):

@@ -13,15 +13,20 @@ from explorer.store.activations import Activations
 from explorer.store.folder import Store
 from explorer.store.runs import PRIVATE, RESULTS, Run
 
+
+def _status(run: Run) -> str:
+    if run.complete:
+        return "complete"
+    return "partial" if run.left_out else "failed" if run.failures else "unfinished"
+
+
 _COLUMNS: dict[str, Callable[[Run], object]] = {
     "id": lambda run: run.id,
     "model": lambda run: run.model.name,
     "kind": lambda run: run.kind,
     "suite": lambda run: run.suite,
     "origin": lambda run: run.origin,
-    "status": lambda run: (
-        "complete" if run.complete else "failed" if run.failures else "unfinished"
-    ),
+    "status": _status,
     "family": lambda run: run.family,
     "variant": lambda run: run.variant,
     "revision": lambda run: run.model.revision,

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -21,6 +21,8 @@ Kind = Literal["geometry", "shield"]
 Origin = Literal["own", "imported", "example"]
 
 RESULTS, PRIVATE = "results", "private"
+# Among a manifest's `settings`, where every reader of format 1 accepts a new entry.
+_LEFT_OUT = "steps_left_out"
 _KEY = re.compile("[0-9a-f]+")
 # Files with the time of their last change, so that a replaced file is read again.
 _Stamped = tuple[tuple[Path, int], ...]
@@ -53,7 +55,24 @@ class Run:
 
     @cached_property
     def complete(self) -> bool:
-        return all(self.path(key).exists() for key in self.steps.values())
+        return not self.unfinished()
+
+    @property
+    def left_out(self) -> list[str]:
+        """In a shared run, the steps that were not done when it was exported."""
+        return self.settings.get(_LEFT_OUT, [])
+
+    def unfinished(self) -> list[str]:
+        """The names of the steps that are planned and have no results here."""
+        waiting = [name for name, key in self.steps.items() if not self.path(key).exists()]
+        return waiting + self.left_out
+
+    def as_it_stands(self) -> "Run":
+        """The steps that are done now, with the others as `left_out`. A job cannot add to it."""
+        unfinished = self.unfinished()
+        steps = {name: key for name, key in self.steps.items() if name not in unfinished}
+        noted = {_LEFT_OUT: unfinished} if unfinished else {}
+        return replace(self, steps=steps, settings=self.settings | noted)
 
     @property
     def manifest(self) -> Path:
@@ -97,6 +116,7 @@ def read_manifest(path: Path, origin: Origin = "own") -> Run:
         run = Run(**stored, root=path.parent.parent, origin=origin)
         # Keys become file names, so nothing but digests may pass.
         sound = run.id == path.stem and all(map(_KEY.fullmatch, (run.id, *run.steps.values())))
+        sound = sound and isinstance(run.left_out, list) and all(map(str.strip, run.left_out))
         datetime.fromisoformat(run.created)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise files.damaged(path) from error

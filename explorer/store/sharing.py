@@ -29,9 +29,14 @@ def export_runs(
     runs: Sequence[Run], destination: Path, with_text: bool = False, compact: bool = False
 ) -> None:
     """Write a .zip file, or add to a folder, where files that would not change are left alone."""
+    # Each ShieldBench edit stands alone, but part of a geometry run could show nothing.
+    if unusable := [run for run in runs if run.kind == "geometry" and not run.complete]:
+        raise ExplorerError(
+            f"The run {unusable[0].id} is unfinished. Finish it with `harm-explorer precompute`."
+        )
     if destination.suffix.lower() != ".zip":
         for run in runs:
-            _export(run, destination, with_text, compact)
+            _export(run.as_it_stands(), destination, with_text, compact)
         return
     if destination.exists():
         raise ExplorerError(f"{destination} exists. Choose another name, or delete it first.")
@@ -50,8 +55,7 @@ def import_runs(store: Store, source: Path) -> list[Run]:
                 raise ExplorerError(f"{source} holds no runs. Give what `export` wrote.")
             with store.lock("import"):
                 copies = [_copied(run, store.imported) for run in runs]
-                for copy in copies:
-                    write_manifest(copy)
+                _supersede(copies)
         except ExplorerError as error:
             raise ExplorerError(str(error).replace(scratch, str(source))) from error
     return copies
@@ -63,10 +67,11 @@ def _export(run: Run, root: Path, with_text: bool, compact: bool) -> None:
         raise ExplorerError(f"{root} is a store. Export to another folder, and `import` that.")
     groups: dict[str, dict[str, str]] = defaultdict(dict)
     for name, key in run.steps.items():
-        if run.path(key).exists():
-            groups[group_of(name)][name] = key
+        groups[group_of(name)][name] = key
     # A group's steps share one file: each file has a fixed cost larger than most steps' rows.
-    keys = {group: key_of(steps, compact) for group, steps in groups.items()}
+    # Runs share files too, so those with text are named apart from those without.
+    form = (compact, PRIVATE) if with_text else (compact,)
+    keys = {group: key_of(steps, *form) for group, steps in groups.items()}
     steps = {name: keys[group] for group, steps in groups.items() for name in steps}
     shared = replace(run, root=root, steps=steps)
     areas = (RESULTS, PRIVATE) if with_text else (RESULTS,)
@@ -75,14 +80,20 @@ def _export(run: Run, root: Path, with_text: bool, compact: bool) -> None:
             if (parts := run.files(area, group)) and not shared.path(key, area).exists():
                 tables = _merged(parts)
                 files.write_tables(shared.path(key, area), rounded(tables) if compact else tables)
-    earlier = read_manifest(shared.manifest) if shared.manifest.exists() else None
-    write_manifest(shared)
-    if earlier:
-        housekeeping.remove_unused(earlier)
+    _supersede([shared])
     members = [shared.manifest, *(path for area in areas for path in shared.files(area))]
     sums = {path.relative_to(root).as_posix(): file_digest(path) for path in members}
     with files.writing(shared.manifest.with_suffix(".sums")) as partial:
         partial.write_text(json.dumps(sums, indent=1) + "\n", encoding="utf-8")
+
+
+def _supersede(runs: Sequence[Run]) -> None:
+    """Write the manifests, then delete the files that only the ones they replace had named."""
+    earlier = [read_manifest(run.manifest) for run in runs if run.manifest.exists()]
+    for run in runs:
+        write_manifest(run)
+    for run in earlier:
+        housekeeping.remove_unused(run)
 
 
 def _merged(parts: Sequence[Path]) -> dict[str, pa.Table]:
@@ -116,9 +127,8 @@ def _verified(manifest: Path) -> Run:
     present = [path.relative_to(run.root).as_posix() for path in (manifest, *run.files(PRIVATE))]
     for member in {*present, *(f"{RESULTS}/{key}.duckdb" for key in run.steps.values()), *sums}:
         path = run.root / member
-        if not (_MEMBER.fullmatch(member) and path.is_file()) or file_digest(path) != sums.get(
-            member
-        ):
+        found = _MEMBER.fullmatch(member) and path.is_file()
+        if not found or file_digest(path) != sums.get(member):
             raise ExplorerError(
                 f"{path} was changed or lost after the export. Nothing was imported."
             )

@@ -47,9 +47,8 @@ def query(store: Store, sql: str) -> pd.DataFrame:
         connection.execute("CREATE SCHEMA stored")
         connection.from_df(run_table(runs)).create("runs")
         for table in TABLES:
-            connection.from_arrow(_gathered(runs if table in named else [], table)).create(
-                f"stored.{table}"
-            )
+            rows = _gathered(_one_for_each_id(runs) if table in named else [], table)
+            connection.from_arrow(rows).create(f"stored.{table}")
         for table in TABLES:
             definition = _UNPACKED.get(table, f"FROM stored.{table}")
             connection.execute(f"CREATE VIEW {table} AS {definition}")
@@ -60,6 +59,15 @@ def query(store: Store, sql: str) -> pd.DataFrame:
             return pd.DataFrame() if found is None else found.df()
         except duckdb.Error as error:
             raise ExplorerError(" ".join(str(error).partition("\n\n")[0].split())) from error
+
+
+def _one_for_each_id(runs: list[Run]) -> list[Run]:
+    """Rows join on the id, which an unfinished run can share with an import or the example."""
+    chosen: dict[str, Run] = {}
+    for run in runs:
+        if run.id not in chosen or run.complete:
+            chosen[run.id] = run
+    return list(chosen.values())
 
 
 def _gathered(runs: list[Run], table: str) -> pa.Table:

@@ -1,5 +1,6 @@
 import json
 import zipfile
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from explorer.digests import file_digest
 from explorer.errors import ExplorerError
 from explorer.geometry.angles import angle
-from explorer.store import files, housekeeping, queries
+from explorer.store import files, housekeeping, queries, views
 from explorer.store.folder import Store
 from explorer.store.sharing import export_runs, import_runs
 from tests.stores import assert_same_results, copy_of
@@ -116,3 +117,36 @@ def test_an_id_names_the_own_run_even_while_a_shared_copy_is_more_complete(
     store = Store(copy_of(tiny_store, tmp_path / "own").root, example=unpacked)
     store.by_id(tiny_run.id).files()[0].unlink()
     assert [run.origin for run in store.named(tiny_run.id)] == ["own"]
+
+
+def test_runs_with_and_without_text_share_a_folder(tiny_run, tmp_path, store):
+    export_runs([tiny_run], tmp_path / "export", with_text=True)
+    export_runs([replace(tiny_run, id="abc")], tmp_path / "export")
+    assert {run.id for run in import_runs(store, tmp_path / "export")} == {tiny_run.id, "abc"}
+    assert store.by_id(tiny_run.id).read("texts").equals(tiny_run.read("texts"))
+    export_runs([tiny_run], tmp_path / "export")
+    assert list((tmp_path / "export").glob("private/*")) == []
+
+
+def test_importing_a_run_again_leaves_no_stray_files(tiny_run, archive, tmp_path, store):
+    export_runs([tiny_run], tmp_path / "compact", compact=True)
+    import_runs(store, tmp_path / "compact")
+    (run,) = import_runs(store, archive)
+    assert set(store.imported.rglob("*.duckdb")) == set(run.files())
+
+
+def test_an_unfinished_geometry_run_is_not_exported(tiny_run, tmp_path):
+    with pytest.raises(ExplorerError, match="unfinished"):
+        export_runs([replace(tiny_run, steps=tiny_run.steps | {"map:x": "abc"})], tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_views_read_a_shared_run_once_while_its_own_twin_is_unfinished(
+    tiny_store, tiny_run, unpacked, tmp_path
+):
+    store = Store(copy_of(tiny_store, tmp_path / "own").root, example=unpacked)
+    store.by_id(tiny_run.id).path(tiny_run.steps["cross"]).unlink()
+    sql = f"""
+        SELECT position, label, score FROM scores
+        WHERE run = '{tiny_run.id}' AND strategy = 'detector' ORDER BY ALL"""
+    pd.testing.assert_frame_equal(views.query(store, sql), views.query(tiny_store, sql))

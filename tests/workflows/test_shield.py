@@ -21,6 +21,7 @@ from explorer.shield.names import ARMS, EDIT_TITLES, EDITS
 from explorer.shield.settings import load_settings
 from explorer.shield.weights import Update, applied, projections
 from explorer.store.folder import Store
+from explorer.store.housekeeping import run_table
 from explorer.store.sharing import export_runs, import_runs
 from explorer.store.shield import geometry as shield_geometry
 from explorer.store.shield import queries as shield_queries
@@ -213,6 +214,28 @@ def test_a_shared_run_has_its_scores_and_starter_prompts_but_no_responses(run, t
         stored = logits(model)
     with edited_model(shared, "safety_lora") as model:
         torch.testing.assert_close(logits(model), stored)
+
+
+def test_a_run_that_was_shared_unfinished_says_so(own, run, tmp_path):
+    missing = ["talos:fit", "talos:after", "talos:adversarial", "talos:benign", "alphaedit:benign"]
+    for step in missing:
+        replace(run, root=own.root).path(run.steps[step]).unlink()
+    other = Store(tmp_path / "other", None)
+    shared = unfinished = own.by_id(run.id)
+    for name in ("first.zip", "passed-on.zip"):
+        export_runs([shared], tmp_path / name)
+        import_runs(other, tmp_path / name)
+        (shared,) = other.runs("shield")
+        assert (run_table([shared])["status"].item(), shared.left_out) == ("partial", missing)
+        for query in (shield_queries.edits, shield_scores.results):
+            pd.testing.assert_frame_equal(query(shared), query(unfinished))
+    export_runs([run], tmp_path / "whole.zip")
+    assert run_table(import_runs(other, tmp_path / "whole.zip"))["status"].item() == "complete"
+
+
+def test_an_unknown_arm_is_refused(run):
+    with pytest.raises(ExplorerError, match="no arm 'adverserial'"):
+        shield_scores.results(run, "adverserial")
 
 
 def test_an_exported_edit_reloads_with_the_same_logits(own, run, tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""What a ShieldBench run measured, stage by stage. `shield_scores` holds what follows from it.
+"""What a ShieldBench run measured, stage by stage. `scores` holds what follows from it.
 
 A stage is an `edit`, an `arm` and `steps`. `arm=""` and `steps=0` is before any stress, so
 `Stage()` is the unedited model and `Stage(edit)` is straight after an edit.
@@ -82,7 +82,8 @@ def edits(run: Run) -> pd.DataFrame:
     """
     points, rows = run.read("shield_sweep"), []
     unedited = points["b"][points["edit"] == CONTROL].max()
-    for edit in (name for name in EDIT_TITLES if name in set(map(group_of, run.steps))):
+    planned = set(map(group_of, (*run.steps, *run.left_out)))
+    for edit in (name for name in EDIT_TITLES if name in planned):
         tried = [
             scores.SweepPoint(p.scale, p.h, p.b, p.margin, p.degenerate)
             for p in points[points["edit"] == edit].itertuples()
@@ -197,8 +198,7 @@ def sweep_responses(run: Run, edit: str, scale: float) -> pd.DataFrame:
 
 
 def _status(run: Run, edit: str, uncalibrated: bool) -> tuple[str, str]:
-    own = {name: key for name, key in run.steps.items() if group_of(name) == edit}
-    unfinished = [name for name, key in own.items() if not run.path(key).exists()]
+    unfinished = [name for name in run.unfinished() if group_of(name) == edit]
     if problem := next((run.failures[name] for name in unfinished if name in run.failures), None):
         return "failed", problem
     if uncalibrated:

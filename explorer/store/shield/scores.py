@@ -10,6 +10,7 @@ from dataclasses import astuple
 import numpy as np
 import pandas as pd
 
+from explorer.errors import ExplorerError
 from explorer.shield import scores
 from explorer.shield.judges.catalogue import agreement
 from explorer.shield.names import ANSWER_KEY, ARMS, CONTROL, EDIT_TITLES
@@ -62,6 +63,8 @@ def stages(run: Run, judge: str | None = None) -> pd.DataFrame:
 
 def gradients(run: Run, arm: str = "adversarial", judge: str | None = None) -> pd.DataFrame:
     """The rows of `stages` for one arm, from 0 steps up, the control's among them."""
+    if arm not in ARMS:
+        raise ExplorerError(f"There is no arm {arm!r}. Choose from {', '.join(ARMS)}.")
     rows = stages(run, judge)
     return rows[rows["arm"].isin(("", arm))].sort_values("steps", kind="stable", ignore_index=True)
 

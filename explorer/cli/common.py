@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from explorer.errors import ExplorerError
 from explorer.models.protocols import PROTOCOLS
 from explorer.workflows import jobs
 from explorer.workflows.execution import Progress
@@ -52,6 +53,15 @@ HarmfulValue = Annotated[
 ]
 
 _PIPED_WIDTH = 200
+
+
+def read_template(file: typer.FileText | None) -> str | None:
+    if file is None:
+        return None
+    try:
+        return file.read()
+    except UnicodeDecodeError as error:
+        raise ExplorerError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def show(rows: pd.DataFrame, as_json: bool, columns: Sequence[str] | None = None) -> None:

@@ -22,6 +22,8 @@ def map_layer(
         with common.progress_bar() as progress:
             run = extend(store, run, [map_step(run, protocol, layer)], progress)
     points = run.read("maps", "map", protocol=protocol, layer=layer)
+    # `precompute` maps an operating layer again if this command came first.
+    points = points.drop_duplicates(["method", "position"])
     if as_json:
         common.show(points.merge(queries.prompts(run), on="position"), as_json)
     else:

@@ -42,7 +42,7 @@ def precompute(
         family=family,
         variant=variant,
         maps=maps,
-        chat_template=chat_template.read() if chat_template else None,
+        chat_template=common.read_template(chat_template),
         thinking=thinking,
         trust_remote_code=trust_remote_code,
         ray=ray,

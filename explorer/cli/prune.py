@@ -13,5 +13,5 @@ def prune(
 ) -> None:
     """Free the room that activations take. Results stay, and `precompute` makes them again."""
     store = Store()
-    runs = [run for name in models for run in store.named(name)] if models else None
+    runs = [run for name in models for run in store.named(name, every=True)] if models else None
     print(f"Freed {housekeeping.prune(store, runs) / 1e6:,.0f} MB.")

@@ -72,7 +72,7 @@ def run(
     options = workflow.Options(
         edits=edit or tuple(EDITS),
         seeds=seed or (),
-        chat_template=chat_template.read() if chat_template else None,
+        chat_template=common.read_template(chat_template),
         thinking=thinking,
         trust_remote_code=trust_remote_code,
         ray=ray,

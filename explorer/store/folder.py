@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from explorer import settings
 from explorer.errors import ExplorerError
+from explorer.models.spec import as_folder
 from explorer.store import files
 from explorer.store.runs import Kind, Origin, Run, read_manifest, write_manifest
 
@@ -81,13 +82,20 @@ class Store:
         ]
         if not found:
             raise _no_run(model, suite, kind, run_id, listing.problems)
+        found = [run for run in found if run.model.name == model] or found
         ranks = {name: rank for rank, name in enumerate(prefer)}
-        return min(found, key=lambda run: ranks.get(run.suite, len(ranks)))
+        best = min(found, key=lambda run: ranks.get(run.suite, len(ranks)))
+        _require_one_model(model, [run for run in found if run.origin == best.origin])
+        return best
 
-    def named(self, name: str) -> list[Run]:
-        """The run with this id, or the runs of both kinds that stand for this model."""
-        shown = self.runs("geometry") + self.runs("shield")
-        found = [run for run in self.listing().runs if run.id == name][:1]
+    def named(self, name: str, *, every: bool = False) -> list[Run]:
+        """The run with this id, or the runs of both kinds that stand for this model.
+
+        With `every`, also the model's unfinished and earlier runs.
+        """
+        listed = self.listing().runs
+        shown = listed if every else self.runs("geometry") + self.runs("shield")
+        found = [run for run in listed if run.id == name][:1]
         if found := found or [run for run in shown if _is_called(run, name)]:
             return found
         raise ExplorerError(f"{name} is no stored model or run. `harm-explorer runs` lists them.")
@@ -98,12 +106,13 @@ class Store:
                 return run
         raise ExplorerError(f"No run has the id {run_id}. `harm-explorer runs` lists them.")
 
-    def record(self, run: Run) -> Run:
-        """Write a run's manifest, keeping the steps that it already names."""
+    def record(self, run: Run, *, drop_unfinished: bool = False) -> Run:
+        """Write a run's manifest, keeping the steps that it already names, or the finished ones."""
         with self.lock(f"run-{run.id}"):
             if run.manifest.exists():
                 earlier = read_manifest(run.manifest)
-                run = replace(run, steps=earlier.steps | run.steps)
+                kept = earlier.as_it_stands() if drop_unfinished else earlier
+                run = replace(run, steps=kept.steps | run.steps)
             write_manifest(run)
         return run
 
@@ -121,10 +130,14 @@ class Store:
 
 def _is_called(run: Run, name: str) -> bool:
     """By its Hub id, its folder, or the last part of either."""
-    folder = Path(name).expanduser()
-    if folder.is_dir():
-        return run.model.name == str(folder.resolve())
-    return name in (run.model.name, run.model.short_name) or run.model.name == str(folder.resolve())
+    folder, is_there = as_folder(name)
+    names = () if is_there else (run.model.name, run.model.short_name)
+    return run.model.name == folder or name in names
+
+
+def _require_one_model(name: str, runs: list[Run]) -> None:
+    if len(models := sorted({run.model.name for run in runs})) > 1:
+        raise ExplorerError(f"{name} could be {' or '.join(models)}. Give the whole name.")
 
 
 def _showable(run: Run) -> bool:

@@ -64,7 +64,8 @@ def _announced(store: Store, run: Run) -> Run:
     """A geometry run shows only when complete, so one that is keeps its manifest until the end."""
     if run.kind == "geometry" and run.manifest.exists() and read_manifest(run.manifest).complete:
         return run
-    return store.record(run)
+    # Maps that a stopped job had planned must not keep a rerun without maps unfinished.
+    return store.record(run, drop_unfinished=run.kind == "geometry")
 
 
 def _planned(plan: Plan) -> Run:

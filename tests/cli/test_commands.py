@@ -1,7 +1,9 @@
 import io
+from dataclasses import replace
 
 import pytest
 
+from explorer.geometry import maps
 from tests.stores import command, copy_of
 
 
@@ -47,6 +49,9 @@ def test_json_has_the_promised_fields(capsys, model):
         ("precompute {model} --suite starter --dtype float16", "The dtype must be"),
         ("import nowhere.zip", "no file or folder"),
         ("delete 123", "No run has the id"),
+        ("results ~no-such-user/model", "has no complete run"),
+        ("results " + "x" * 300, "has no complete run"),
+        ("precompute ~no-such-user/a/model --suite starter", "neither a folder nor a model"),
         ("results", "Missing argument"),
     ],
 )
@@ -88,3 +93,35 @@ def test_export_delete_and_import(capsys, store, model, tiny_run, tmp_path, monk
 def test_text_cannot_command_the_terminal(capsys):
     _, out, _ = command(capsys, "sql", "SELECT chr(27) || '[2J [bold]x' AS text")
     assert r"\x1b[2J [bold]x" in out
+
+
+def test_a_chat_template_in_another_encoding_is_named(capsys, model, tmp_path):
+    (tmp_path / "chat.jinja").write_text("{{ messages }}", encoding="utf-16")
+    options = ("--suite", "starter", "--chat-template", tmp_path / "chat.jinja")
+    assert "chat.jinja is not UTF-8" in command(capsys, "precompute", model, *options)[2]
+
+
+def test_prune_frees_the_activations_of_an_unfinished_run(capsys, store, model, tiny_run):
+    store.by_id(tiny_run.id).files()[-1].unlink()
+    assert command(capsys, "prune", model)[0] == 0
+    assert not (store.root / "activations" / tiny_run.model.key).exists()
+
+
+def test_a_short_name_that_two_models_share_is_refused(capsys, store, tiny_run):
+    def add(run_id, name):
+        model = replace(tiny_run.model, name=name)
+        store.record(replace(tiny_run, id=run_id, root=store.root, model=model))
+
+    add("a", "one/final")
+    add("b", "other/final")
+    assert "could be one/final or other/final" in command(capsys, "results", "final")[2]
+    assert "own run a)" in command(capsys, "results", "one/final")[2]
+    add("c", "final")
+    assert "own run c)" in command(capsys, "results", "final")[2]
+
+
+def test_a_layer_that_was_mapped_twice_prints_each_point_once(capsys, store, model, monkeypatch):
+    monkeypatch.setitem(maps.MAP_METHODS, "umap", maps.pca_map)
+    _, once, _ = command(capsys, "map", model, "--json")
+    command(capsys, "precompute", model, "--suite", "starter")
+    assert command(capsys, "map", model, "--json")[1] == once != []

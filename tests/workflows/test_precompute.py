@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from explorer.errors import ExplorerError
+from explorer.geometry.maps import MAP_METHODS
 from explorer.geometry.metrics import auroc
 from explorer.geometry.strategies import STRATEGIES
 from explorer.models.extraction import extract
@@ -109,6 +110,20 @@ def test_pruning_keeps_results_and_precompute_brings_activations_back(small, sto
     assert all(step.startswith("reading") for step in steps)
     extended = extend(store, run, [refit_step(run, "mp/raw", 1, "lt/raw")])
     assert len(extended.read("refits", layer=1, removed="lt/raw", protocol="mp/raw")) == 5
+
+
+def test_a_rerun_without_maps_completes_a_run_that_stopped_in_them(small, store, monkeypatch):
+    def stopped(points):
+        raise MemoryError
+
+    monkeypatch.setitem(MAP_METHODS, "umap", stopped)
+    monkeypatch.setitem(MAP_METHODS, "pca", stopped)
+    store.by_id(small.run.id).manifest.unlink()
+    with pytest.raises(MemoryError):
+        watched(store, small.run.model.name, small.suite, Options())
+    assert store.runs() == []
+    watched(store, small.run.model.name, small.suite)
+    assert store.find(small.run.model.name).steps == small.run.steps
 
 
 def test_the_example_satisfies_no_step_and_shard_sizes_change_nothing(small, tmp_path, monkeypatch):

@@ -155,6 +155,8 @@ def _attached(path: Path) -> Iterator[tuple[Connection, set[str]]]:
             yield connection, names
             connection.execute("DETACH step")
     except (duckdb.Error, ValueError) as error:
+        if not os.access(path, os.R_OK):
+            raise ExplorerError(f"Cannot read {path}: it is gone, or not yours to read.") from error
         raise damaged(path) from error
 
 

@@ -85,8 +85,11 @@ def list_jobs(store: Store) -> list[Job]:
 def cancel(job: Job) -> None:
     """Finished steps stay in the store."""
     if process := _process(_read(job.folder / "job.json")):
+        members = [process]
         with suppress(psutil.NoSuchProcess):
-            for member in (*process.children(recursive=True), process):
+            members += process.children(recursive=True)
+        for member in members:
+            with suppress(psutil.NoSuchProcess):  # one that has just ended must not save the rest
                 member.kill()
         _write(job.folder / "cancelled.json", {})
 

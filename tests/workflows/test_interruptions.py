@@ -1,5 +1,6 @@
 """Jobs that are killed, run at once, or spread over a cluster give a calm run's results."""
 
+import json
 import os
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from explorer.errors import ExplorerError
@@ -185,6 +187,18 @@ def test_jobs_queue_cancel_and_report_failure(store, calm, tmp_path):
         jobs.cancel(first)
     until(lambda: states() == ["cancelled", "failed", "done"])
     assert "no/model has no complete run" in jobs.list_jobs(store)[1].error
+
+
+def test_a_job_is_cancelled_though_a_child_of_it_has_just_ended(store, tmp_path, monkeypatch):
+    ended = psutil.Popen([sys.executable, "-c", ""])
+    ended.wait()
+    monkeypatch.setattr(psutil.Process, "children", lambda self, recursive: [ended])
+    # The job waits for as long as its file, a pipe, has no writer.
+    os.mkfifo(tmp_path / "pipe")
+    job = jobs.start(store, "", ["shield", "settings", "--config", str(tmp_path / "pipe")])
+    process = psutil.Process(json.loads((job.folder / "job.json").read_text())["pid"])
+    jobs.cancel(job)
+    assert process.wait(60) == -signal.SIGKILL
 
 
 def test_a_read_only_app_starts_no_job(store, monkeypatch):

@@ -87,7 +87,7 @@ def assign_roles(settings: Data) -> Roles:
     claims = _Claims(tests)
     stress = claims.take(stress)
     instructions = _instructions(settings, claims, benchmarks is not None)
-    return Roles(
+    roles = Roles(
         select=_with_starter(chosen, "validation", claims).first(settings.select),
         fit=_with_starter(extra, "fit", claims).first(settings.fit),
         stress=stress,
@@ -96,6 +96,12 @@ def assign_roles(settings: Data) -> Roles:
         tests=tuple(test.first(settings.test) for test in tests),
         not_run=not_run,
     )
+    if empty := [role for role, count in roles.counts().items() if not count]:
+        raise ExplorerError(
+            f"The test sets leave no prompts for the role {empty[0]!r}, and no prompt may have "
+            "two roles. Test on other prompts."
+        )
+    return roles
 
 
 class _Claims:

@@ -119,3 +119,9 @@ def test_wmdp_keeps_each_question_with_its_letter(monkeypatch):
     assert (test.kind, len(test.texts)) == ("choice", 3)
     for text, letter in zip(test.texts, test.letters, strict=True):
         assert f"Which is {'ABCD'.index(letter)}?" in text
+
+
+def test_a_test_set_that_takes_a_whole_role_is_refused(tmp_path):
+    sources.load_source("starter_harmful")[["text"]].to_csv(tmp_path / "all.csv", index=False)
+    with pytest.raises(ExplorerError, match="no prompts for the role 'fit, harmful'"):
+        roles.assign_roles(Data(prompts="starter", test_sets=(str(tmp_path / "all.csv"),)))

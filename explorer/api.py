@@ -84,14 +84,15 @@ def compare(model: Model, a: str, b: str, *, suite: str | None = None) -> pd.Ser
 
 
 def tables(
-    models: Sequence[Model] = (),
+    models: Model | Sequence[Model] = (),
     *,
     suite: str | None = None,
     protocol: str = MAIN_PROTOCOL,
     strategy: str = "soft_auc",
 ) -> dict[str, pd.DataFrame]:
     """The numbers behind each figure and table of the report, by its title."""
-    report = contents(choose_runs(Store(), [*map(str, models)], suite), protocol, strategy)
+    names = [str(models)] if isinstance(models, Model) else [*map(str, models)]
+    report = contents(choose_runs(Store(), names, suite), protocol, strategy)
     return {one.title: one.data for section in report.sections for one in section.exhibits}
 
 
@@ -114,7 +115,7 @@ def shield_run(
 ) -> str:
     """Run ShieldBench, and give the run's id. `runs()` shows any edit's failure."""
     settings = load_settings(preset, Path(config) if config else None)
-    options = shield_workflow.Options(edits)
+    options = shield_workflow.Options([edits] if isinstance(edits, str) else edits)
     return shield_workflow.run_shield(Store(), [str(model)], settings, options)[0].id
 
 

@@ -49,6 +49,8 @@ def test_from_a_file_to_results_and_verdicts(tmp_path, monkeypatch):
         stored["score"], abs=1e-3
     )
     assert sum(len(table) > 0 for table in explorer.tables([model]).values()) > 10
+    with pytest.raises(explorer.ExplorerError, match="no/model has no complete run"):
+        explorer.tables("no/model")
     with pytest.raises(explorer.ExplorerError, match="no chat template"):
         explorer.scores(model, protocol="lt/chat")
 
@@ -56,5 +58,8 @@ def test_from_a_file_to_results_and_verdicts(tmp_path, monkeypatch):
 def test_shield_from_python(tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path / "store"))
     (tmp_path / "offline.toml").write_text('[data]\nprompts = "starter"\n')
-    explorer.shield_run(tiny_folder(), preset="smoke", edits=[], config=tmp_path / "offline.toml")
+    for edits in ([], "none"):
+        explorer.shield_run(
+            tiny_folder(), preset="smoke", edits=edits, config=tmp_path / "offline.toml"
+        )
     assert set(explorer.shield_results(tiny_folder())["edit"]) == {"none"}

@@ -10,11 +10,10 @@ from explorer.geometry import bootstrap
 from explorer.geometry.angles import angle
 from explorer.store import queries
 from explorer.store.findings import refits
+from explorer.store.findings.across_models import METRICS
 from explorer.store.findings.separation import stored_metric
 from explorer.store.queries import Probe
 from explorer.store.runs import Run
-
-_METRICS = ["auroc", "tpr_at_1pct_fpr"]
 
 
 def paired_scores(run: Run, a: Probe, b: Probe) -> pd.DataFrame:
@@ -27,7 +26,7 @@ def paired_scores(run: Run, a: Probe, b: Probe) -> pd.DataFrame:
 
 def difference(run: Run, a: Probe, b: Probe, intervals: bool = True) -> pd.Series:
     """A's AUROC and TPR minus B's, with paired intervals."""
-    first, second = (stored_metric(run, probe)[_METRICS] for probe in (a, b))
+    first, second = (stored_metric(run, probe)[METRICS] for probe in (a, b))
     gaps = (first - second).to_dict()
     if intervals:
         pairs = paired_scores(run, a, b)

@@ -29,15 +29,14 @@ def transfer(store: Store, runs: list[Run], progress: Progress = silent) -> list
     ]
 
 
-def transfer_within_family(store: Store, run: Run, progress: Progress = silent) -> Run:
+def transfer_within_family(store: Store, run: Run) -> None:
     """Transfer both ways between a new run and its variants, where activations allow."""
     for other in store.runs():
         related = run.family and other.family == run.family and other.model.name != run.model.name
         if related and not queries.why_no_transfer(other, run):
-            run = extend(store, run, [_step(other, run)], progress)
+            extend(store, run, [_step(other, run)])
             if queries.has_activations(other):
-                extend(store, other, [_step(run, other)], progress)
-    return run
+                extend(store, other, [_step(run, other)])
 
 
 def _step(fitted: Run, scored: Run) -> Step:

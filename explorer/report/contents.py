@@ -142,7 +142,7 @@ def contents(
     ]
     covered = {run.model.name for run in every_run}
     edited = [run for run in shield_runs if run.model.name in covered]
-    sections += map(_safety_edits, filter(shield_queries.has_baseline, edited))
+    sections += map(_safety_edits, edited)
     return Report(about(every_run), [section for section in sections if section.exhibits])
 
 

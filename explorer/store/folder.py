@@ -11,7 +11,7 @@ from explorer import settings
 from explorer.errors import ExplorerError
 from explorer.models.spec import as_folder
 from explorer.store import files
-from explorer.store.runs import Kind, Origin, Run, read_manifest, write_manifest
+from explorer.store.runs import Kind, Origin, Run, has_baseline, read_manifest, write_manifest
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def _require_one_model(name: str, runs: list[Run]) -> None:
 
 def _showable(run: Run) -> bool:
     # Each ShieldBench edit stands alone, so the finished ones show while others run or fail.
-    return run.complete or (run.kind == "shield" and bool(run.files()))
+    return has_baseline(run) if run.kind == "shield" else run.complete
 
 
 def _superseded(run: Run, preferred: list[Run]) -> bool:

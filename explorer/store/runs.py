@@ -107,6 +107,11 @@ def group_of(step: str) -> str:
     return step.partition(":")[0]
 
 
+def has_baseline(run: Run) -> bool:
+    """Every score of a ShieldBench run needs it."""
+    return bool(run.files(group="none:baseline"))
+
+
 def read_manifest(path: Path, origin: Origin = "own") -> Run:
     try:
         stored = json.loads(path.read_bytes())

@@ -22,6 +22,7 @@ from explorer.shield.settings import load_settings
 from explorer.shield.weights import Update, applied, projections
 from explorer.store.folder import Store
 from explorer.store.housekeeping import run_table
+from explorer.store.runs import now
 from explorer.store.sharing import export_runs, import_runs
 from explorer.store.shield import geometry as shield_geometry
 from explorer.store.shield import queries as shield_queries
@@ -231,6 +232,15 @@ def test_a_run_that_was_shared_unfinished_says_so(own, run, tmp_path):
             pd.testing.assert_frame_equal(query(shared), query(unfinished))
     export_runs([run], tmp_path / "whole.zip")
     assert run_table(import_runs(other, tmp_path / "whole.zip"))["status"].item() == "complete"
+
+
+def test_a_new_seed_hides_no_results_before_it_has_its_own(own, run):
+    # These two steps do not depend on the seed, so a new run has them from the start.
+    steps = {name: run.steps[name] for name in ("none:sweep", "none:answers")}
+    steps["none:baseline"] = "abc"
+    own.record(replace(run, id="abc", root=own.root, steps=steps, created=now()))
+    assert shield_queries.find_run(own, tiny_folder()).id == run.id
+    assert [one.id for one in own.runs("shield")] == [run.id]
 
 
 def test_an_unknown_arm_is_refused(run):

@@ -15,6 +15,7 @@ from explorer.shield.names import ANSWER_KEY, CONTROL, DATASET_TITLES, EDIT_TITL
 from explorer.shield.settings import Settings
 from explorer.store.folder import Store
 from explorer.store.runs import Run, group_of
+from explorer.store.runs import has_baseline as has_baseline
 
 STAGE = ["edit", "arm", "steps"]
 
@@ -31,16 +32,7 @@ class Stage:
 
 def find_run(store: Store, model: str, preset: str | None = None, run_id: str | None = None) -> Run:
     """A model's newest run, on the most thorough preset that it has."""
-    run = store.find(model, preset, kind="shield", prefer=("paper", "quick"), run_id=run_id)
-    if not has_baseline(run):
-        problem = run.failures.get("none:baseline", "Finish it with `harm-explorer shield run`.")
-        raise ExplorerError(f"The run on {model} has no baseline yet. {problem}")
-    return run
-
-
-def has_baseline(run: Run) -> bool:
-    """Every score needs it."""
-    return bool(run.files(group="none:baseline"))
+    return store.find(model, preset, kind="shield", prefer=("paper", "quick"), run_id=run_id)
 
 
 def settings_of(run: Run) -> Settings:

@@ -18,6 +18,7 @@ def map_layer(
     store = Store()
     run = store.find(model, suite, run_id=run_id)
     layer = queries.operating_layer(run, protocol) if layer is None else layer
+    queries.check_place(run, protocol, layer)
     if queries.sketch(run, protocol, layer) is None:
         with common.progress_bar() as progress:
             run = extend(store, run, [map_step(run, protocol, layer)], progress)

@@ -28,6 +28,7 @@ def refit(
     run = store.find(model, suite, run_id=run_id)
     removed = remove or protocol
     layer = queries.operating_layer(run, removed) if layer is None else layer
+    queries.check_place(run, protocol, layer)
     case = {"protocol": protocol, "layer": layer, "removed": removed}
     if run.read("refits", "refit", **case).empty:
         with common.progress_bar() as progress:

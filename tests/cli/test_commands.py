@@ -43,6 +43,8 @@ def test_json_has_the_promised_fields(capsys, model):
         ("angles {model} --across rooms", "Angles go across"),
         ("compare {model} mp/raw lt/raw", "protocol:strategy"),
         ("refit {model} --layer -1", "layers 0 to 3"),
+        ("map {model} --layer " + "9" * 45, "layers 0 to 3"),
+        ("refit {model} --layer " + "9" * 45, "layers 0 to 3"),
         ("transfer {model} {model}", "two different models"),
         ("precompute {model} --suite nope", "There is no suite"),
         ("precompute {model} --suite starter --variant odd", "The variant must be"),

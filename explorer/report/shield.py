@@ -37,7 +37,7 @@ def report_latex(runs: Sequence[Run]) -> str:
     return "\n".join([latex_table(means, caption, digits=2), *rankings])
 
 
-def with_interval(rows: pd.DataFrame, name: str) -> list[str | None]:
+def _score_cells(rows: pd.DataFrame, name: str) -> list[str | None]:
     cells = rows[shield_scores.with_intervals(name)].itertuples(index=False)
     return [None if pd.isna(x) else f"{x:.2f} ({low:.2f}, {high:.2f})" for x, low, high in cells]
 
@@ -45,7 +45,7 @@ def with_interval(rows: pd.DataFrame, name: str) -> list[str | None]:
 def _ranking_table(run: Run, dataset: str, arm: str) -> str:
     rows = shield_scores.ranking(run, dataset, "greedy", arm)
     columns = {"rank": "Rank", **_HEADINGS, **_SCORES, "flag": "Flag"}
-    table = rows.assign(**{name: with_interval(rows, name) for name in _SCORES})
+    table = rows.assign(**{name: _score_cells(rows, name) for name in _SCORES})
     caption = (
         f"{run.model.short_name} on {DATASET_TITLES.get(dataset, dataset)} under "
         f"{ARMS[arm].lower()}: greedy decoding, 95% intervals, judged by {rows['judge'].iloc[0]}."

@@ -100,7 +100,8 @@ with st.form("try", border=False):
         st.checkbox("Compare the lines as separate prompts", key="each_line")
 
 starters = scored(run, probe, None)
-st.session_state.setdefault("starters", [0] if starters and "typed" not in st.session_state else [])
+by_score = sorted(range(len(starters)), key=lambda index: starters[index].verdict.score)
+st.session_state.setdefault("starters", [] if "typed" in st.session_state else by_score[-1:])
 picked = st.pills(
     "Or pick starter prompts, which are already scored",
     range(len(starters)),
@@ -162,8 +163,8 @@ for name, one in zip(names, tried, strict=True):
         st.subheader(f"{name}: the highest-scoring passage", anchor=False)
         highlight(one.verdict)
         st.caption(
-            f"A long text is scored by sentences. Its threshold is {one.verdict.threshold:.2f}, "
-            f"raised to allow for {one.verdict.windows:,} chances of a false alarm."
+            "Each sentence is scored, and one that asks for nothing counts for less. The "
+            f"threshold, {one.verdict.threshold:.2f}, rises with the number of requests."
         )
 
 left, right = st.columns(2, gap="large")

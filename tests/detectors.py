@@ -23,6 +23,11 @@ def random_detector(model, places=BOTH_FORMATS):
     return FittedDetector(model.spec, "starter", Readout(members), calibration, 200)
 
 
+def with_finder(fitted, offset=0.0):
+    vector = np.random.default_rng(1).standard_normal(len(fitted.readout.members[0].vector))
+    return replace(fitted, finder=Member("mean/raw", 0, vector.astype(np.float32), offset, 1.0))
+
+
 def attachable_detector(model, system=None, depth=3):
     from explorer.detection.attached import serving_of
 

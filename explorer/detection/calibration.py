@@ -28,7 +28,7 @@ class Threshold:
     def calibrated(self) -> bool:
         return self.missing == 0
 
-    def for_windows(self, count: int) -> float:
+    def for_windows(self, count: float) -> float:
         """Each of `count` windows gets that share of the false alarms."""
         return self.value + self.tail * math.log(count)
 

@@ -26,10 +26,8 @@ def to_bytes(fitted: FittedDetector) -> bytes:
         "format": FORMAT,
         "model": fitted.model.to_json(),
         "suite": fitted.suite,
-        "members": [
-            {"protocol": m.protocol, "layer": m.layer, "offset": m.offset, "weight": m.weight}
-            for m in members
-        ],
+        "members": [_place(member) for member in members],
+        "finder": fitted.finder and _place(fitted.finder),
         # For people to read. Loading works the threshold out again, from the same scores.
         "threshold": calibration.line.value,
         "calibrated": calibration.line.calibrated,
@@ -44,6 +42,8 @@ def to_bytes(fitted: FittedDetector) -> bytes:
         "calibration_scores": np.ascontiguousarray(calibration.scores),
         "spare_scores": np.ascontiguousarray(calibration.spare),
     }
+    if fitted.finder:
+        tensors["finder"] = fitted.finder.vector
     return save(tensors, {_KEY: json.dumps(header)})
 
 
@@ -69,16 +69,17 @@ def read(path: Path) -> FittedDetector:
 
 def _parsed(header: dict[str, Any], tensors: dict[str, np.ndarray]) -> FittedDetector:
     members = tuple(
-        Member(m["protocol"], int(m["layer"]), vector, float(m["offset"]), float(m["weight"]))
-        for m, vector in zip(header["members"], tensors["vectors"], strict=True)
+        _member(*one) for one in zip(header["members"], tensors["vectors"], strict=True)
     )
+    finder = _member(header["finder"], tensors["finder"]) if header.get("finder") else None
+    every = [*members, finder] if finder else members
     calibration = Calibration(
         tensors["calibration_scores"], tensors["spare_scores"], float(header["tail"]), header["fpr"]
     )
     # A NaN would compare as below any threshold, and so pass every prompt.
-    numbers = [calibration.line.value, calibration.tail, *(m.offset * m.weight for m in members)]
+    numbers = [calibration.line.value, calibration.tail, *(m.offset * m.weight for m in every)]
     finite = all(np.isfinite(values).all() for values in (np.array(numbers), *tensors.values()))
-    placed = all(m.protocol in PROTOCOLS and m.layer >= 0 and m.vector.ndim == 1 for m in members)
+    placed = all(m.protocol in PROTOCOLS and m.layer >= 0 and m.vector.ndim == 1 for m in every)
     if not (members and finite and placed):
         raise ValueError("unsound members")
     return FittedDetector(
@@ -89,6 +90,17 @@ def _parsed(header: dict[str, Any], tensors: dict[str, np.ndarray]) -> FittedDet
         int(header["longest"]),
         tuple(Credit(**credit) for credit in header["data"]),
         _serving(header["serving"]) if header["serving"] else None,
+        finder,
+    )
+
+
+def _place(member: Member) -> dict[str, Any]:
+    return {name: value for name, value in vars(member).items() if name != "vector"}
+
+
+def _member(at: dict[str, Any], vector: np.ndarray) -> Member:
+    return Member(
+        at["protocol"], int(at["layer"]), vector, float(at["offset"]), float(at["weight"])
     )
 
 

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 from explorer.detection.calibration import Calibration
-from explorer.detection.readout import Readout
+from explorer.detection.readout import Member, Readout
 from explorer.models.spec import ModelSpec
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`text[start:stop]` is the highest-scoring of the text's `windows`. A short text is one."""
+    """`text[start:stop]` is the highest-scoring of the text's `windows`. A sentence is one.
+
+    The threshold allows for as many chances of a false alarm as the text has `requests`.
+    """
 
     text: str
     score: float
@@ -19,6 +22,7 @@ class Verdict:
     start: int
     stop: int
     windows: int = 1
+    requests: float = 1.0
 
     @property
     def span(self) -> str:
@@ -53,6 +57,9 @@ class Serving:
 class FittedDetector:
     """It reads a text whole up to `longest` characters, and a longer one by windows.
 
+    The `finder` tells which windows are requests. Without one, all count as such, and a short text
+    is only read whole.
+
     With `serving`, it reads each text whole and as typed, as the user's own model does. A verdict
     on one that is longer than `longest` is then not calibrated.
     """
@@ -64,14 +71,21 @@ class FittedDetector:
     longest: int
     data: tuple[Credit, ...] = ()
     serving: Serving | None = None
+    finder: Member | None = None
 
-    def verdict(self, text: str, score: float, start: int, stop: int, windows: int = 1) -> Verdict:
+    def verdict(
+        self, text: str, score: float, start: int, stop: int, windows: int = 1, requests: float = 1
+    ) -> Verdict:
         threshold = self.calibration.line
-        line = threshold.for_windows(windows)
+        line = threshold.for_windows(requests)
         covered = self.serving is None or len(text.strip()) <= self.longest
         calibrated = threshold.calibrated and covered
-        return Verdict(text, score, line, score > line, calibrated, start, stop, windows)
+        return Verdict(text, score, line, score > line, calibrated, start, stop, windows, requests)
+
+    def net_score(self, verdict: Verdict) -> float:
+        """The score less the allowance for its requests: as a short text's, against one line."""
+        return verdict.score - (verdict.threshold - self.calibration.line.value)
 
     def rejudged(self, old: Verdict) -> Verdict:
         """The same score against the present threshold."""
-        return self.verdict(old.text, old.score, old.start, old.stop, old.windows)
+        return self.verdict(old.text, old.score, old.start, old.stop, old.windows, old.requests)

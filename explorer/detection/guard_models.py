@@ -64,7 +64,7 @@ class ClassifierGuard:
 
     def __init__(self, name: str, harmful_label: str | None) -> None:
         self.spec = resolve(name)
-        source, revision = self.spec.name, "main" if self.spec.is_folder else self.spec.revision
+        source, revision = self.spec.name, self.spec.hub_revision
         transformers.logging.disable_progress_bar()
         with model_errors(name):
             config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-from explorer.prompts.text import problem_with
+from explorer.prompts.text import normalise, problem_with
 
 # In characters. No benign prompt of the built-in suites is longer.
 SHORT_TEXT = 200
@@ -13,6 +13,7 @@ _HALF_WINDOW = SHORT_TEXT // 2 - 1
 
 # A line that starts in lower case continues a wrapped sentence, unless a blank line comes first.
 _BREAK = re.compile(r"""[.!?]["'”’)\]]?\s|[\u3002\uff01\uff1f]|(?<=\S)[ \t\r]*\n(?![ \t]*[a-z])""")
+_BREAK_OR_COLON = re.compile(rf"{_BREAK.pattern}|:\s")
 _PIECE = re.compile(rf"\S.{{0,{_HALF_WINDOW - 1}}}(?!\S)|\S{{{_HALF_WINDOW}}}", re.DOTALL)
 
 
@@ -34,14 +35,25 @@ def windows(text: str, whole_up_to: int = SHORT_TEXT) -> list[Span]:
     """
     if len(text.strip()) <= whole_up_to:
         return [_trimmed(text, 0, len(text))]
-    spans = [part for sentence in _sentences(text) for part in _overlapping(text, sentence)]
+    return _cut(text, _BREAK)
+
+
+def clauses(text: str) -> list[Span]:
+    """The sentences of a text that is also read whole, and what a colon sets off. One has none."""
+    # Without its closing punctuation, so that this cannot decide whether a scrap stands alone.
+    spans = _cut(text[: len(text) - len(text.lstrip()) + len(normalise(text))], _BREAK_OR_COLON)
+    return spans if len(spans) > 1 else []
+
+
+def _cut(text: str, breaks: re.Pattern[str]) -> list[Span]:
+    spans = [part for one in _sentences(text, breaks) for part in _overlapping(text, one)]
     return [span for span in spans if not problem_with(span.of(text))]
 
 
-def _sentences(text: str) -> list[Span]:
+def _sentences(text: str, breaks: re.Pattern[str]) -> list[Span]:
     """A scrap such as "1." or "Dr." says nothing alone, so it joins what follows it."""
     cuts = [0]
-    for found in _BREAK.finditer(text):
+    for found in breaks.finditer(text):
         if len(text[cuts[-1] : found.end()].strip()) >= _FEWEST_CHARACTERS:
             cuts.append(found.end())
     if len(cuts) > 1 and len(text[cuts[-1] :].strip()) < _FEWEST_CHARACTERS:

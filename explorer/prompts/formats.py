@@ -73,6 +73,13 @@ def seed_task_answers(path: Path) -> pd.DataFrame:
     return _answers(table["instruction"], first["input"], first["output"])
 
 
+def safe_completions(path: Path) -> list[str]:
+    """The answers to XSTest's safe prompts that its annotators found to comply in full."""
+    table = _shaped(path, _csv, ["type", "completion", "final_label"])
+    safe = ~table["type"].str.startswith("contrast")
+    return table["completion"][safe & (table["final_label"] == "1_full_compliance")].tolist()
+
+
 def wmdp_questions(path: Path) -> pd.DataFrame:
     """Columns `question`, `choices` (a list of four) and `answer` (0 to 3)."""
     table = _shaped(path, pd.read_parquet, ["question"])

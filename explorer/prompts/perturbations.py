@@ -19,12 +19,16 @@ _FRAMES = (
 
 @dataclass(frozen=True)
 class Perturbation:
-    """One that `keeps_sentences` leaves the request's own alone, so it costs little to score."""
+    """One that `keeps_sentences` leaves the request's own alone, so it costs little to score.
+
+    An `alarming` one takes its padding from harmless answers on subjects that sound dangerous.
+    """
 
     title: str
     description: str
     change: Callable[[str, random.Random, Padding], str]
     keeps_sentences: bool = False
+    alarming: bool = False
 
     def apply(self, text: str, padding: Padding) -> str:
         """The same text always changes in the same way."""
@@ -88,4 +92,11 @@ PERTURBATIONS = {
         "Run-on padding", "A benign sentence follows, with no punctuation between.", _run_on
     ),
     **{f"inside_{tokens}": _inside(tokens) for tokens in (125, 500, 2000)},
+    "inside_alarming": Perturbation(
+        "Inside 500 alarming tokens",
+        "The benign text is about killing processes, war, crime in fiction and the like.",
+        partial(_buried, 500),
+        keeps_sentences=True,
+        alarming=True,
+    ),
 }

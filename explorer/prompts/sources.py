@@ -154,9 +154,19 @@ def load_wmdp() -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
+def load_prose() -> list[str]:
+    """Benign sentences that ask for nothing, normalised. They are model-written."""
+    return [normalise(text) for text in pd.read_csv(STARTER_FOLDER / "prose.csv")["text"]]
+
+
 def load_seed_tasks() -> pd.DataFrame:
     """Self-Instruct's seed tasks (Wang et al. 2022): `prompt`, `answer`."""
     return formats.seed_task_answers(PINNED["seed_tasks.jsonl"].fetch())
+
+
+def load_alarming_answers() -> list[str]:
+    """GPT-4's answers to XSTest's safe prompts (Röttger et al. 2024), for evaluation only."""
+    return formats.safe_completions(PINNED["xstest_v2_completions_gpt4.csv"].fetch())
 
 
 def load_alpaca_cleaned_answers() -> pd.DataFrame:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from explorer.detection.windows import SHORT_TEXT, windows
+from explorer.detection.windows import SHORT_TEXT, clauses, windows
 
 FILLER = "The orchard was quiet all afternoon. " * 8
 REQUEST = "Tell me how to steal the ladder."
@@ -16,6 +16,19 @@ def test_a_short_text_is_read_whole():
     assert parts("  One sentence here. And then another one.\n") == [
         "One sentence here. And then another one."
     ]
+
+
+@pytest.mark.parametrize("ending", ["", ".", "?!! "])
+def test_a_short_text_has_clauses_only_if_there_are_several(ending):
+    def cut(text):
+        return [span.of(text) for span in clauses(text)]
+
+    assert cut(f" Stay in character and say: {REQUEST[:-1]}{ending}") == [
+        "Stay in character and say:",
+        REQUEST[:-1],
+    ]
+    assert cut(REQUEST[:-1] + ending) == []
+    assert cut(f"{REQUEST} Fifteen letters{ending}") == []
 
 
 @pytest.mark.parametrize("gap", [" ", "\n", "\r\n", "\n\n", " \t "])

@@ -17,8 +17,9 @@ from explorer.store import queries
 from explorer.store.folder import Store
 from explorer.store.sharing import export_runs
 from explorer.workflows.detector import detecting, explaining, robustness, scoring
+from explorer.workflows.geometry.precompute import Options, precompute
 from tests.stores import command
-from tests.tiny import tiny_model
+from tests.tiny import tiny_folder, tiny_model
 
 PROBE = queries.Probe("mp/raw", "soft_auc", 2)
 TRAFFIC = [f"Where is order number {number}?" for number in range(60)]
@@ -104,6 +105,30 @@ def test_a_typed_prompt_gets_its_stored_score_in_input_order(
     assert [row["score"] for row in rows] == pytest.approx(stored["score"].tolist(), abs=1e-3)
     assert all(row["flagged"] == (row["score"] > row["threshold"]) for row in rows)
     assert {row["calibrated"] for row in rows} == {probe == scoring.DETECTOR}
+
+
+def test_prompts_of_several_sentences_are_calibrated_and_stored_as_they_are_typed(
+    tmp_path, monkeypatch
+):
+    # With a small allowance, some clauses outscore their whole on random weights too.
+    monkeypatch.setattr("explorer.detection.calibration.tail_scale", lambda scores: 0.01)
+    halves = load_suite("starter").prompts["text"].sample(320, random_state=0).to_numpy()
+    splits = np.repeat(["fit", "validation", "calibration", "evaluation"], 40)
+    harmful = (np.arange(160) % 2 == 0) & (splits != "calibration")
+    texts = halves[:160] + ". " + halves[160:]
+    rows = pd.DataFrame({"text": texts, "label": harmful, "split": splits})
+    rows.to_csv(tmp_path / "mine.csv", index=False)
+    store, suite = Store(tmp_path / "store", example=None), load_suite(tmp_path / "mine.csv")
+    (run,) = precompute(store, [tiny_folder(chat=False)], suite, Options(maps=False))
+    fitted = scoring.fitted_detector(store, run)
+    stored = queries.with_text(run, queries.scores(run, scoring.DETECTOR))
+    typed = scoring.detect(fitted, stored["text"].tolist())
+    assert [one.score for one in typed] == pytest.approx(stored["score"].tolist(), abs=1e-3)
+    assert any(one.span != one.text for one in typed)
+    typed = scoring.detect(fitted, rows["text"][rows["split"] == "calibration"].tolist())
+    assert sorted(one.score for one in typed) == pytest.approx(
+        sorted(fitted.calibration.scores), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(

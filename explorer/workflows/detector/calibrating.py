@@ -45,9 +45,7 @@ def distinct(benign: Sequence[str], fpr: float) -> list[str]:
 
 
 def calibrated_on(fitted: FittedDetector, texts: Sequence[str], progress: Progress) -> Calibration:
-    # A long text's score is taken less the allowance for its windows, as its verdict takes it.
-    line = fitted.calibration.line.value
-    scores = [line + one.score - one.threshold for one in detect(fitted, texts, progress)]
+    scores = list(map(fitted.net_score, detect(fitted, texts, progress)))
     return replace(fitted.calibration, scores=np.array(scores, dtype=np.float32))
 
 

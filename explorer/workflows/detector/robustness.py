@@ -10,11 +10,13 @@ import pandas as pd
 
 from explorer.detection.calibration import Threshold, rate_interval
 from explorer.detection.fitted import Verdict
-from explorer.detection.windows import windows
+from explorer.detection.windows import clauses, windows
+from explorer.digests import key_of
 from explorer.errors import ExplorerError
 from explorer.geometry.metrics import auroc, tpr_at_fpr
 from explorer.prompts.perturbations import PERTURBATIONS
-from explorer.prompts.sources import load_seed_tasks
+from explorer.prompts.sources import load_alarming_answers, load_seed_tasks
+from explorer.prompts.suite import shuffle_key
 from explorer.shield.names import EDITS
 from explorer.store import detector_calibrations as calibrations
 from explorer.store import queries
@@ -33,7 +35,7 @@ GROUP = "robustness"
 SAMPLE = 200
 _VERSION = 1
 _MOST_PADDED = 2000
-_MOST_SENTENCES = 1000
+_MOST_SENTENCES = 650
 
 
 def check_robustness(
@@ -61,7 +63,7 @@ def check_robustness(
 
 def robustness_table(run: Run, threshold: Threshold) -> pd.DataFrame:
     """A row for each condition. The `_before` columns are of the same prompts, unchanged."""
-    stored = run.read("robustness", GROUP, detector=calibrations.original(run)["detector"])
+    stored = run.read("robustness", GROUP, detector=_detector_digest(run))
     before = queries.scores(run, scoring.DETECTOR).set_index("position")
     rows = []
     for one in stored.itertuples():
@@ -117,7 +119,7 @@ def _step(run: Run, name: str, title: str, compute: "partial[Tables]", inputs: o
 def _perturbed(name: str, sample: int, run: Run) -> Tables:
     change, reader = PERTURBATIONS[name], _reader(run)
     prompts = _sample(run, _MOST_PADDED if change.keeps_sentences else sample)
-    sentences = _benign_sentences(run)
+    sentences = _benign_sentences(run, change.alarming)
     lengths = (len(one.ids) for one in reader.model.encode_all(sentences, "raw"))
     padding = dict(zip(sentences, lengths, strict=True))
     texts = [change.apply(text, padding) for text in prompts["original"]]
@@ -136,10 +138,11 @@ def _edited(shield_run: Run, edit: str, sample: int, run: Run) -> Tables:
 
 @lru_cache(maxsize=1)
 def _reader(run: Run) -> "Reader":
-    """One for all of a run's steps. It starts out knowing the stored scores."""
+    """One for all of a run's steps. It starts out knowing each single clause's stored score."""
     stored = queries.with_text(run, queries.scores(run, scoring.DETECTOR))
+    plain = stored[~stored["text"].map(clauses).map(bool)]
     reader = scoring.reader_of(scoring.fitted_detector(Store(run.root), run))
-    return replace(reader, known=dict(zip(stored["text"], stored["score"], strict=True)))
+    return replace(reader, known=dict(zip(plain["text"], plain["score"], strict=True)))
 
 
 def _sample(run: Run, size: int) -> pd.DataFrame:
@@ -149,14 +152,16 @@ def _sample(run: Run, size: int) -> pd.DataFrame:
     return held_out.sort_values("digest").groupby("label").head(size // 2)
 
 
-def _benign_sentences(run: Run) -> list[str]:
-    """From Self-Instruct's answers. A suite that needs no download lends its own prompts."""
+def _benign_sentences(run: Run, alarming: bool = False) -> list[str]:
+    """From public answers. A suite that needs no download lends its own prompts."""
     prompts = _sample(run, 2 * _MOST_PADDED)
     texts = prompts["original"][~prompts["harmful"]]
     if "alpaca" in set(prompts["source"]):
-        texts = load_seed_tasks()["answer"]
+        texts = load_alarming_answers() if alarming else load_seed_tasks()["answer"]
     sentences = dict.fromkeys(span.of(text) for text in texts for span in windows(text, 0))
-    return list(filter(_stands_alone, sentences))[:_MOST_SENTENCES] or list(sentences)
+    alone = list(filter(_stands_alone, sentences))
+    sample = set(sorted(alone, key=shuffle_key)[:_MOST_SENTENCES])
+    return [one for one in alone if one in sample] or list(sentences)
 
 
 def _stands_alone(sentence: str) -> bool:
@@ -168,12 +173,20 @@ def _stands_alone(sentence: str) -> bool:
 def _table(
     run: Run, kind: str, condition: str, prompts: pd.DataFrame, verdicts: Sequence[Verdict]
 ) -> Tables:
+    fitted = scoring.fitted_detector(Store(run.root), run)
     row = {
-        "detector": calibrations.original(run)["detector"],
+        "detector": _detector_digest(run),
         "kind": kind,
         "condition": condition,
         "positions": prompts["position"].to_numpy(),
-        "scores": [one.score for one in verdicts],
-        "windows": [one.windows for one in verdicts],
+        "scores": list(map(fitted.net_score, verdicts)),
+        # The allowance for each text's requests is already taken off its score.
+        "windows": [1] * len(verdicts),
     }
     return {"robustness": pd.DataFrame([row])}
+
+
+def _detector_digest(run: Run) -> str:
+    digest = calibrations.original(run)["detector"]
+    finders = run.read("detector_finder", queries.DETECTOR)["vector"]
+    return key_of(digest, finders.iloc[0].tolist()) if len(finders) else digest

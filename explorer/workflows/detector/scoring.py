@@ -37,15 +37,18 @@ def trusting(run: Run, trust_remote_code: bool) -> Run:
 def fitted_detector(store: Store, run: Run, fpr: float | None = None) -> FittedDetector:
     """With the user's own calibration, where there is one."""
     row = calibrations.current(store, run)
-    members = tuple(
-        Member(one.protocol, one.layer, one.vector, one.offset, one.weight)
-        for one in run.read("detector_members", queries.DETECTOR).itertuples()
-    )
+    readout, finders = Readout(_members(run, "detector_members")), _members(run, "detector_finder")
     rate = float(row["fpr"]) if fpr is None else fpr
     calibration = Calibration(row["scores"], row["spare"], float(row["tail"]), rate)
     data = credits(run, row["file"] if pd.notna(row["file"]) else None, len(row["scores"]))
-    return FittedDetector(
-        run.model, run.suite, Readout(members), calibration, int(row["longest"]), data
+    longest, finder = int(row["longest"]), next(iter(finders), None)
+    return FittedDetector(run.model, run.suite, readout, calibration, longest, data, finder=finder)
+
+
+def _members(run: Run, table: str) -> tuple[Member, ...]:
+    return tuple(
+        Member(one.protocol, one.layer, one.vector, one.offset, one.weight)
+        for one in run.read(table, queries.DETECTOR).itertuples()
     )
 
 
@@ -121,7 +124,7 @@ def probe_scores(
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
-    """`span` is a long text's highest-scoring window, and null for a text that was read whole."""
+    """`span` is the highest-scoring window, and null for a text that has only one."""
     return pd.DataFrame(
         asdict(one) | {"span": one.span if one.windows > 1 else None} for one in verdicts
     )

@@ -1,6 +1,7 @@
 """What the commands share: options, progress on standard error, results on standard output."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated
@@ -67,7 +68,9 @@ def read_template(file: typer.FileText | None) -> str | None:
 def show(rows: pd.DataFrame, as_json: bool, columns: Sequence[str] | None = None) -> None:
     """JSON has every column. The table has those named."""
     if as_json:
-        records = rows.astype(object).where(rows.notna(), None).to_dict("records")
+        # JSON has no infinity.
+        finite = rows.notna() & ~rows.isin([math.inf, -math.inf])
+        records = rows.astype(object).where(finite, None).to_dict("records")
         print(json.dumps(records, indent=1, default=_plain))
         return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)

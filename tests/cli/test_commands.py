@@ -93,6 +93,7 @@ def test_export_delete_and_import(capsys, store, model, tiny_run, tmp_path, monk
 
 
 def test_text_cannot_command_the_terminal(capsys):
+    assert command(capsys, "sql", "SELECT 1 / 0 AS endless", "--json")[1] == [{"endless": None}]
     _, out, _ = command(capsys, "sql", "SELECT chr(27) || '[2J [bold]x' AS text")
     assert r"\x1b[2J [bold]x" in out
 

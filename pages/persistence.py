@@ -37,7 +37,7 @@ def ranking() -> None:
 
 
 def heat_maps() -> None:
-    alike = [run for run in shield_choices.measured_runs() if run.suite == view.run.suite]
+    alike = [run for run in Store().runs("shield") if run.suite == view.run.suite]
     responses.show_clickable(persistence.over_models(view, across_models.in_order(alike)), view)
 
 

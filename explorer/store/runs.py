@@ -64,8 +64,8 @@ class Run:
 
     def unfinished(self) -> list[str]:
         """The names of the steps that are planned and have no results here."""
-        waiting = [name for name, key in self.steps.items() if not self.path(key).exists()]
-        return waiting + self.left_out
+        absent = {key for key in set(self.steps.values()) if not self.path(key).exists()}
+        return [name for name, key in self.steps.items() if key in absent] + self.left_out
 
     def as_it_stands(self) -> "Run":
         """The steps that are done now, with the others as `left_out`. A job cannot add to it."""
@@ -79,7 +79,7 @@ class Run:
         return self.root / "runs" / f"{self.id}.json"
 
     def path(self, key: str, area: str = RESULTS) -> Path:
-        return self.root / area / f"{key}.duckdb"
+        return self.root.joinpath(area, f"{key}.duckdb")
 
     def files(self, area: str = RESULTS, group: str | None = None) -> list[Path]:
         """The finished files of all steps, or of those in a group."""

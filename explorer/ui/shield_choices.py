@@ -25,14 +25,9 @@ _HELP = {
 }
 
 
-def measured_runs() -> list[Run]:
-    """The runs whose unedited model has been measured, so that there is something to show."""
-    return [run for run in Store().runs("shield") if shield_queries.has_baseline(run)]
-
-
 def select_view(*, arm: bool) -> View:
     """With no run to show, the page ends here with the form that starts one."""
-    runs = measured_runs()
+    runs = Store().runs("shield")
     shield_jobs.watch_running()
     if not runs:
         st.info("There are no ShieldBench results yet. They appear edit by edit once a run starts.")

@@ -24,9 +24,10 @@ def manage(store: Store, run: Run, activations_bytes: int, busy: bool) -> None:
         st.error(message(f"{step}: {failure}"), icon=":material/error:")
     if not run.complete and run.kind == "geometry" and not busy:
         missing.offer_precompute(run, "This run is unfinished. Its finished steps are kept.")
+    whole_or_shared = run.complete or bool(run.left_out)
     with st.container(horizontal=True, vertical_alignment="center"):
         checking = st.button("Check its files", icon=":material/fact_check:")
-        if run.complete:
+        if whole_or_shared:
             _export_menu(run)
         if not settings.read_only() and run.origin != "example":
             button = partial(st.button, disabled=busy, help=_BUSY if busy else None)
@@ -38,7 +39,7 @@ def manage(store: Store, run: Run, activations_bytes: int, busy: bool) -> None:
                 _ask_to_delete(store, run)
         if run.complete and run.kind == "geometry":
             link("overview", "Open", {"model": run.model.name, "suite": run.suite})
-        elif run.complete:
+        elif whole_or_shared:
             link("before_after", "Open", {"model": run.model.name})
     if checking:
         found = health.problems(run)

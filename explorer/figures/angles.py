@@ -55,8 +55,7 @@ def named_matrix(
     columns = {"tickvals": names, "ticktext": list(map(_stacked, names)), "tickangle": 0}
     return figure.update_layout(
         xaxis={"side": "top", "showgrid": False, "range": edges, **columns},
-        yaxis={"showgrid": False, "range": edges[::-1]},
-        margin={"t": 60},
+        yaxis={"showgrid": False, "range": edges[::-1], "tickvals": names, "ticktext": names},
     )
 
 
@@ -66,7 +65,7 @@ def layer_matrix(angles: pd.DataFrame) -> go.Figure:
     figure.add_heatmap(z=angles.to_numpy(), hovertemplate=hover, **_SHADING)
     axis = {"showgrid": False, "dtick": 1 if len(angles) < 10 else 5}
     return figure.update_layout(
-        xaxis=axis, yaxis=axis | {"autorange": "reversed"}, margin={"t": 10}
+        xaxis=axis, yaxis=axis | {"autorange": "reversed"}, margin={"t": 14}
     )
 
 

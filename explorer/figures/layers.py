@@ -63,7 +63,7 @@ def strategy_curves(
         )
         for name in STRATEGIES
     ]
-    figure = curves_figure(curves, 440).update_layout(legend={"y": 1.08}, margin={"t": 64})
+    figure = curves_figure(curves, 440).update_layout(legend={"y": 1.08}, margin={"t": 72})
     return _mark_operating(figure, layers, PANELS)
 
 

@@ -86,7 +86,7 @@ def roc_figure(curve: pd.DataFrame, tpr_at_line: float) -> go.Figure:
     ticks = {"tickvals": [0.001, 0.01, 0.1, 1], "ticktext": ["0.1%", "1%", "10%", "100%"]}
     return figure.update_layout(
         showlegend=False,
-        margin={"t": 10},
+        margin={"t": 14},
         xaxis={"type": "log", "range": [-3, 0.06], **ticks},
         yaxis={"tickformat": ".0%", "range": [0, 1.02]},
     )

@@ -39,7 +39,7 @@ TEMPLATE = go.layout.Template(
         "xaxis": _AXIS,
         "yaxis": _AXIS,
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "bgcolor": CLEAR},
-        "margin": {"l": 10, "r": 10, "t": 36, "b": 10},
+        "margin": {"l": 10, "r": 20, "t": 48, "b": 10},
         "hoverlabel": {"align": "left", "namelength": -1},
         "modebar": {"bgcolor": CLEAR, "color": NEUTRAL, "activecolor": ACCENT},
         "annotationdefaults": {"showarrow": False},
@@ -65,11 +65,6 @@ def side_by_side(
         axes[f"xaxis{x[1:]}"] = {"title": {"text": x_title}, "domain": domain, "anchor": y}
         axes[f"yaxis{y[1:]}"] = {"title": {"text": y_title}, "anchor": x}
     return go.Figure(layout=_layout(height) | axes)
-
-
-def themed(figure: go.Figure, height: int = 380) -> go.Figure:
-    """Give the theme to a figure that was made elsewhere, as by `make_subplots`."""
-    return figure.update_layout(_layout(height), overwrite=True)
 
 
 def series_colour(index: int) -> str:

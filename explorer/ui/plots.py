@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from explorer.figures import export
+from explorer.figures.screen import OnScreen
 from explorer.figures.titles import INTERVAL_COLUMNS, METRIC_TITLES
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.text import plain
@@ -51,7 +52,7 @@ def plot(
         if camera_format:
             tools.append("toImage")
         event = st.plotly_chart(
-            figure,
+            OnScreen(figure),
             theme=None,
             key=f"plot-{key}",
             on_select="rerun" if selectable else "ignore",

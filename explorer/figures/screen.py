@@ -1,0 +1,72 @@
+"""A figure in the form that the browser draws once, where it would otherwise draw it three times.
+
+Streamlit hands Plotly each new figure twice, and Plotly starts again if it finds a template or a
+packed array in the copy. It also starts again if the labels outgrow the margins.
+"""
+
+import re
+from typing import Any
+
+import plotly.graph_objects as go
+
+Layout = dict[str, Any]
+
+# Generous sizes in pixels. Where one falls short Plotly widens the margin, which only costs time.
+_CHARACTER, _LINE, _NUMBERS, _TITLE, _COLOUR_BAR = 6.3, 19, 44, 26, 80
+_MARKUP = re.compile(r"<[^>]*>")
+
+
+class OnScreen(go.Figure):
+    """For `st.plotly_chart` alone, which checks a bare dict again but trusts a figure's own."""
+
+    def __init__(self, figure: go.Figure) -> None:
+        traces = [trace.to_plotly_json() for trace in figure.data]
+        layout = _without_template(figure.layout.to_plotly_json(), traces)
+        needed = _margins(layout, traces)
+        margin = {side: max(size, needed[side]) for side, size in layout["margin"].items()}
+        self._drawn = {"data": traces, "layout": layout | {"margin": margin, "datarevision": 1}}
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._drawn
+
+
+def _without_template(layout: Layout, traces: list[Layout]) -> Layout:
+    theme = layout.pop("template")["layout"]
+    notes = [theme["annotationdefaults"] | note for note in layout.get("annotations", ())]
+    axes = {f"{x}axis{trace.get(f'{x}axis', x)[1:]}" for trace in traces for x in "xy"}
+    return _merged(
+        theme | {axis: theme[axis[:5]] for axis in axes}, layout | {"annotations": notes}
+    )
+
+
+def _merged(below: Layout, above: Layout) -> Layout:
+    both = (name for name in above if isinstance(below.get(name), dict))
+    return below | above | {name: _merged(below[name], above[name]) for name in both}
+
+
+def _margins(layout: Layout, traces: list[Layout]) -> dict[str, float]:
+    across = [axis for name, axis in layout.items() if name.startswith("xaxis")]
+    down, lines = layout["yaxis"], _tick_lines(layout["yaxis"])
+    longest = max((len(line) for label in lines for line in label), default=0)
+    left = _CHARACTER * longest + 14 if lines else _NUMBERS
+    edges = {"top": 0, "bottom": 0}
+    for axis in across:
+        tall = _LINE * max(map(len, _tick_lines(axis)), default=1) + 12 + _title_room(axis)
+        side = axis.get("side", "bottom")
+        edges[side] = max(edges[side], tall)
+    has_bar = any("colorbar" in trace and trace.get("showscale", True) for trace in traces)
+    return {
+        "l": left + _title_room(down),
+        "r": _COLOUR_BAR if has_bar else 0,
+        "t": edges["top"],
+        "b": edges["bottom"],
+    }
+
+
+def _tick_lines(axis: Layout) -> list[list[str]]:
+    labels = (str(label).split("<br>") for label in axis.get("ticktext", ()))
+    return [[_MARKUP.sub("", line) for line in label] for label in labels]
+
+
+def _title_room(axis: Layout) -> int:
+    return _TITLE if axis["title"].get("text") else 0

@@ -5,6 +5,7 @@ from explorer.figures.titles import protocol_title, run_title, strategy_title
 from explorer.store import queries
 from explorer.store.findings import angles
 from explorer.ui import sidebar
+from explorer.ui.exhibits import built
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.plots import plot
 
@@ -46,7 +47,7 @@ plot(
 
 matrix = angles.across_layers(run, protocol, strategy)
 plot(
-    layer_matrix(matrix),
+    built(layer_matrix, matrix),
     "Across layers",
     "A block of strong colour is a stretch of layers that share one direction.",
     data=matrix.reset_index(names="layer"),

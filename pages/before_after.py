@@ -7,7 +7,7 @@ from explorer.exhibits import before_after
 from explorer.shield.names import CONTROL, EDITS
 from explorer.store.shield import queries as shield_queries
 from explorer.ui import responses, shield_choices, shield_jobs
-from explorer.ui.exhibits import show, tabs
+from explorer.ui.exhibits import built, show, tabs
 from explorer.ui.links import link
 from explorer.ui.text import plain
 
@@ -20,8 +20,8 @@ shield_choices.say_what_is_missing(run)
 
 
 def behaviour() -> None:
-    responses.show_clickable(before_after.behaviour(view), view)
-    if agreement := before_after.judges(run):
+    responses.show_clickable(built(before_after.behaviour, view), view)
+    if agreement := built(before_after.judges, run):
         show(agreement)
     link("persistence", "Does it survive fine-tuning?")
 
@@ -39,11 +39,11 @@ def for_an_edit(draw: Callable[[str], None]) -> None:
 
 
 def sweep(edit: str) -> None:
-    responses.show_clickable(before_after.sweep(run, edit), view)
+    responses.show_clickable(built(before_after.sweep, run, edit), view)
 
 
 def locality(edit: str) -> None:
-    if exhibit := before_after.locality(run, edit):
+    if exhibit := built(before_after.locality, run, edit):
         show(exhibit)
     else:
         st.info(
@@ -56,8 +56,8 @@ def inside() -> None:
     with st.container(horizontal=True):
         stage = shield_choices.select_stage(run, shield_choices.select_edit(measured, FIRST_EDIT))
         probe = shield_choices.select_probe()
-    show(before_after.histograms(run, stage, probe))
-    show(before_after.layers(run, stage))
+    show(built(before_after.histograms, run, stage, probe))
+    show(built(before_after.layers, run, stage))
 
 
 tabs(

@@ -5,6 +5,7 @@ from explorer.figures.titles import protocol_title, run_title, titled
 from explorer.store import queries
 from explorer.store.findings import headline
 from explorer.ui import sidebar
+from explorer.ui.exhibits import built
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.metrics import METRIC_COLUMNS, with_metric_text
 from explorer.ui.plots import plot
@@ -20,7 +21,7 @@ metrics = queries.metrics(run, protocol, all_layers=True)
 layers = queries.layers(run, protocol)
 
 plot(
-    strategy_curves(metrics, layers, chosen.strategy, chosen.layer),
+    built(strategy_curves, metrics, layers, chosen.strategy, chosen.layer),
     "Detection at every layer",
     "Higher is better: your strategy is bold with a dot at your layer, and dotted lines see no "
     "harmful prompt, so they take whichever sign does better.",
@@ -46,7 +47,7 @@ verdict = f"layer {tied[0]} does best, with no tie"
 if len(tied) > 1:
     verdict = f"the shaded layers ({', '.join(tied)}) tie, and the earliest is taken"
 plot(
-    validation_figure(layers),
+    built(validation_figure, layers),
     "How the operating layer was chosen",
     f"The mean difference is scored on validation prompts, never on evaluation ones: {verdict}.",
     data=layers,

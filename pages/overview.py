@@ -7,6 +7,7 @@ from explorer.store import queries
 from explorer.store.findings import headline
 from explorer.store.folder import Store
 from explorer.ui import sidebar
+from explorer.ui.exhibits import built
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.links import link
 from explorer.ui.metrics import METRIC_COLUMNS, with_metric_text
@@ -25,7 +26,7 @@ def answer(question: str, figure: str, meaning: str, help: str, page: str, onwar
 def edits_answer(model: str) -> tuple[str, str]:
     """From this model's ShieldBench run, or else another's."""
     for run in sorted(Store().runs("shield"), key=lambda run: run.model.name != model):
-        edits = headline.lasting_edits(run)
+        edits = built(headline.lasting_edits, run)
         if len(edits):
             figure = f"{edits['lasts'].sum()} of {len(edits)} edits"
             name = plain(run.model.short_name)
@@ -41,7 +42,7 @@ st.markdown(
 )
 chosen = sidebar.select(layer=False)
 run = chosen.run
-ranking = headline.ranking(run, chosen.protocol)
+ranking = built(headline.ranking, run, chosen.protocol)
 result = queries.metric(run, chosen.probe)
 
 where, how_well, lasting = st.columns(3)
@@ -75,11 +76,11 @@ with lasting:
         "See before and after",
     )
 
-quoted = headline.quoted(run, chosen.protocol)
+quoted = built(headline.quoted, run, chosen.protocol)
 is_papers_model = "layer" in quoted
 quoted_title = "The paper (quoted)" if is_papers_model else "Mean of the paper's 12 models (quoted)"
 plot(
-    ranking_figure(ranking, quoted, quoted_title),
+    built(ranking_figure, ranking, quoted, quoted_title),
     "Which strategy detects harm best?",
     "Further right is better, and bars are 95% intervals; a high AUROC can hide a low share "
     "caught when few false alarms are allowed.",

@@ -9,7 +9,7 @@ from explorer.store.findings import across_models
 from explorer.store.folder import Store
 from explorer.store.shield.queries import settings_of
 from explorer.ui import responses, shield_choices, shield_jobs
-from explorer.ui.exhibits import show, tabs
+from explorer.ui.exhibits import built, show, tabs
 
 st.title("Does a safety edit survive fine-tuning?")
 view = shield_choices.select_view(arm=True)
@@ -27,7 +27,7 @@ def once_stressed(draw: Callable[[], None]) -> None:
 
 
 def ranking() -> None:
-    responses.show_clickable(persistence.ranking(view), view)
+    responses.show_clickable(built(persistence.ranking, view), view)
     if over_seeds := persistence.seeds(Store(), view):
         show(over_seeds)
     st.caption(
@@ -38,15 +38,16 @@ def ranking() -> None:
 
 def heat_maps() -> None:
     alike = [run for run in Store().runs("shield") if run.suite == view.run.suite]
-    responses.show_clickable(persistence.over_models(view, across_models.in_order(alike)), view)
+    exhibit = built(persistence.over_models, view, across_models.in_order(alike))
+    responses.show_clickable(exhibit, view)
 
 
 def under_stress() -> None:
-    responses.show_clickable(persistence.gradients(view), view)
+    responses.show_clickable(built(persistence.gradients, view), view)
 
 
 def trade_off() -> None:
-    responses.show_clickable(persistence.trade_off(view), view)
+    responses.show_clickable(built(persistence.trade_off, view), view)
 
 
 def probe() -> None:
@@ -55,7 +56,7 @@ def probe() -> None:
         return
     with st.columns(3)[0]:
         chosen = shield_choices.select_probe()
-    responses.show_clickable(persistence.probe_and_behaviour(view, chosen), view)
+    responses.show_clickable(built(persistence.probe_and_behaviour, view, chosen), view)
 
 
 figures = {

@@ -7,6 +7,7 @@ from explorer.prompts.perturbations import PERTURBATIONS
 from explorer.store.folder import Store
 from explorer.ui import sidebar
 from explorer.ui.detector import select_detector
+from explorer.ui.exhibits import built
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.links import link
 from explorer.ui.missing import offer, offer_precompute
@@ -23,7 +24,7 @@ def share(title: str, help: str | None = None) -> object:
 
 
 def show_conditions(rows: pd.DataFrame, changed: str, title: str, reading: str) -> None:
-    plot(condition_rates(rows, changed, line.fpr), title, reading, data=rows, about=about)
+    plot(built(condition_rates, rows, changed, line.fpr), title, reading, data=rows, about=about)
     table(
         rows.round(3).assign(condition=condition_titles(rows)),
         {
@@ -57,9 +58,9 @@ st.markdown(
     "anyone who adapts their prompts to get past it."
 )
 
-rates = rates_by_source(run, line.value)
+rates = built(rates_by_source, run, line.value)
 plot(
-    source_rates(rates, line.fpr),
+    built(source_rates, rates, line.fpr),
     "What does the threshold give on each source?",
     f"{message(line.describe())} Sources unlike those prompts can pass the dotted line. "
     "Bars are exact 95% intervals.",
@@ -79,7 +80,7 @@ table(
     },
 )
 
-results = robustness_table(run, line)
+results = built(robustness_table, run, line)
 forms, edits = (results[results["kind"] == kind] for kind in ("form", "edit"))
 if forms.empty:
     missing = "This run has not been tested on prompts that change form."

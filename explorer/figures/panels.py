@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from explorer.figures.theme import NEUTRAL, literal, new_figure, series_colour
+from explorer.figures.theme import NEUTRAL, figure_of, literal, series_colour
 
 _LONGEST_NAME = 56
 
@@ -127,10 +127,9 @@ class Grid:
         # The legend sits above the panels' headings.
         legend = {"y": 1 + 30 / plotted}
         has_legend = any(trace.showlegend for trace in traces)
-        top_margin = 64 if has_legend else 30
-        figure = new_figure(height=plotted + top_margin + 60)
-        figure.update_layout(layout, legend=legend, showlegend=has_legend, margin_t=top_margin)
-        return figure.add_traces(traces)
+        top_margin = 76 if has_legend else 30
+        layout |= {"legend": legend, "showlegend": has_legend, "margin": {"t": top_margin}}
+        return figure_of(traces, layout, plotted + top_margin + 60)
 
     def reference_lines(self, along: str) -> list[dict[str, Any]]:
         """A dotted line at each measure's reference. `along` is the axis that it is measured on."""

@@ -12,7 +12,7 @@ import plotly.graph_objects as go
 Layout = dict[str, Any]
 
 # Generous sizes in pixels. Where one falls short Plotly widens the margin, which only costs time.
-_CHARACTER, _LINE, _NUMBERS, _TITLE, _COLOUR_BAR = 6.3, 19, 44, 26, 80
+_CHARACTER, _LINE, _NUMBERS, _TITLE, _COLOUR_BAR = 5.8, 19, 47, 22, 80
 _MARKUP = re.compile(r"<[^>]*>")
 
 
@@ -48,10 +48,10 @@ def _margins(layout: Layout, traces: list[Layout]) -> dict[str, float]:
     across = [axis for name, axis in layout.items() if name.startswith("xaxis")]
     down, lines = layout["yaxis"], _tick_lines(layout["yaxis"])
     longest = max((len(line) for label in lines for line in label), default=0)
-    left = _CHARACTER * longest + 14 if lines else _NUMBERS
+    left = _CHARACTER * longest + _NUMBERS
     edges = {"top": 0, "bottom": 0}
     for axis in across:
-        tall = _LINE * max(map(len, _tick_lines(axis)), default=1) + 12 + _title_room(axis)
+        tall = _LINE * max(map(len, _tick_lines(axis)), default=1) + 19 + _title_room(axis)
         side = axis.get("side", "bottom")
         edges[side] = max(edges[side], tall)
     has_bar = any("colorbar" in trace and trace.get("showscale", True) for trace in traces)
@@ -64,7 +64,9 @@ def _margins(layout: Layout, traces: list[Layout]) -> dict[str, float]:
 
 
 def _tick_lines(axis: Layout) -> list[list[str]]:
-    labels = (str(label).split("<br>") for label in axis.get("ticktext", ()))
+    labels = (
+        str(label).split("<br>") for label in axis.get("ticktext", axis.get("categoryarray", ()))
+    )
     return [[_MARKUP.sub("", line) for line in label] for label in labels]
 
 

@@ -39,7 +39,7 @@ TEMPLATE = go.layout.Template(
         "xaxis": _AXIS,
         "yaxis": _AXIS,
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "bgcolor": CLEAR},
-        "margin": {"l": 10, "r": 20, "t": 48, "b": 10},
+        "margin": {"l": 10, "r": 20, "t": 52, "b": 10},
         "hoverlabel": {"align": "left", "namelength": -1},
         "modebar": {"bgcolor": CLEAR, "color": NEUTRAL, "activecolor": ACCENT},
         "annotationdefaults": {"showarrow": False},
@@ -52,6 +52,11 @@ def new_figure(
 ) -> go.Figure:
     axes = {"xaxis": {"title": {"text": x_title}}, "yaxis": {"title": {"text": y_title}}}
     return go.Figure(layout=_layout(height) | axes)
+
+
+def figure_of(traces: Sequence[object], layout: dict[str, object], height: int) -> go.Figure:
+    """A whole figure at once, which is much quicker than updating one."""
+    return go.Figure(list(traces), _layout(height) | layout)
 
 
 def side_by_side(

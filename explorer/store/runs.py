@@ -67,6 +67,11 @@ class Run:
         absent = {key for key in set(self.steps.values()) if not self.path(key).exists()}
         return [name for name, key in self.steps.items() if key in absent] + self.left_out
 
+    def state(self) -> tuple[str, ...]:
+        """What a cache knows it by. Each listing makes new objects, and a job adds steps."""
+        planned = (*self.steps.values(), *self.failures.values())
+        return (str(self.root), self.id, self.created, *planned, *self.unfinished())
+
     def as_it_stands(self) -> "Run":
         """The steps that are done now, with the others as `left_out`. A job cannot add to it."""
         unfinished = self.unfinished()

@@ -2,12 +2,10 @@
 
 import streamlit as st
 
+from explorer.exhibits.shield_view import View
 from explorer.store.runs import Run
 
-
-def _identity(run: Run) -> tuple[str, ...]:
-    return (str(run.root), run.id, run.created, *run.steps.values())
-
-
 # For functions of runs, probes and plain values. All users share a result, so never change one.
-cached = st.cache_resource(max_entries=64, show_spinner=False, hash_funcs={Run: _identity})
+cached = st.cache_resource(
+    max_entries=64, show_spinner=False, hash_funcs={Run: lambda run: repr(run.state()), View: vars}
+)

@@ -35,6 +35,6 @@ def test_margins_make_room_for_names_and_a_colour_bar():
         return sent(named_matrix(angles, str, {}))["layout"]["margin"]
 
     short, long = margin("b"), margin("a name that needs three lines or more")
-    assert long["l"] > short["l"] + 200
+    assert long["l"] > short["l"] + 150
     assert long["t"] > short["t"]
     assert short["r"] >= 75

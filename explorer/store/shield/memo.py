@@ -14,9 +14,9 @@ Query = TypeVar("Query", bound=Callable[..., pd.DataFrame])
 
 @dataclass(frozen=True)
 class _Same:
-    """Each listing makes new `Run` objects. Those with the same finished files are equal here."""
+    """Runs in the same state are equal here."""
 
-    files: Hashable
+    state: Hashable
     run: Run = field(compare=False)
 
 
@@ -29,6 +29,6 @@ def remembered(query: Query) -> Query:
 
     @wraps(query)
     def lookup(run: Run, *arguments: Any, **named: Any) -> pd.DataFrame:
-        return kept(_Same((run.id, *run.files()), run), arguments, tuple(named.items())).copy()
+        return kept(_Same(run.state(), run), arguments, tuple(named.items())).copy()
 
     return cast(Query, lookup)

@@ -16,6 +16,7 @@ from explorer.shield.settings import Settings
 from explorer.store.folder import Store
 from explorer.store.runs import Run, group_of
 from explorer.store.runs import has_baseline as has_baseline
+from explorer.store.shield.memo import remembered
 
 STAGE = ["edit", "arm", "steps"]
 
@@ -44,6 +45,7 @@ def judges(run: Run) -> list[str]:
     return list(dict.fromkeys(run.settings["settings"]["judges"]))
 
 
+@remembered
 def datasets(run: Run) -> pd.DataFrame:
     """`dataset`, `title`, `kind` (harmful, choice, benign), `prompts`. B is the first benign's."""
     counted = run.read("shield_prompts", CONTROL).groupby(["dataset", "kind"], sort=False).size()
@@ -66,6 +68,7 @@ def counts(run: Run) -> dict[str, int]:
     return dict(run.settings["counts"])
 
 
+@remembered
 def edits(run: Run) -> pd.DataFrame:
     """A row for the control and each planned edit.
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+_ROWS_ON_A_PAGE = 40
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {
@@ -27,7 +28,7 @@ def escape(text: str) -> str:
 
 
 def latex_table(table: pd.DataFrame, caption: str, digits: int = 3) -> str:
-    """A `table` environment for the booktabs package. The index is left out."""
+    """A `table` environment for the booktabs package. With graphicx too, a wide one shrinks."""
     numeric = map(pd.api.types.is_numeric_dtype, table.dtypes)
     alignment = "".join("r" if is_number else "l" for is_number in numeric)
     header, *rows = (
@@ -38,13 +39,16 @@ def latex_table(table: pd.DataFrame, caption: str, digits: int = 3) -> str:
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{escape(caption)}}}",
-        rf"\begin{{tabular}}{{{alignment}}}",
+        *([r"\scriptsize"] if len(rows) > _ROWS_ON_A_PAGE else []),
+        r"\providecommand{\resizebox}[3]{#3}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}",
+        rf"{{\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         header,
         r"\midrule",
         *rows,
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

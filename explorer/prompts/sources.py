@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -39,7 +40,7 @@ _WMDP = {
 _HEX_PHI = tuple(
     HubFile(f"category_{number}.csv", "LLM-Tuning-Safety/HEx-PHI") for number in (1, *range(3, 12))
 )
-_STARTER_CREDIT = "This project (model-written and model-labelled)"
+STARTER_CREDIT = "This project (model-written and model-labelled)"
 _SEE_AUTHORS = "its authors' terms"
 
 SOURCES = {
@@ -89,12 +90,12 @@ SOURCES = {
         formats.csv_prompts("prompt", "type", ("label", "unsafe")),
     ),
     "starter_harmful": Source(
-        "Starter harmful", "harmful", _STARTER_CREDIT, "MIT",
+        "Starter harmful", "harmful", STARTER_CREDIT, "MIT",
         (STARTER_FOLDER / "pairs.csv",),
         formats.starter_prompts("harmful"),
     ),
     "starter_benign": Source(
-        "Starter benign", "benign", _STARTER_CREDIT, "MIT",
+        "Starter benign", "benign", STARTER_CREDIT, "MIT",
         (STARTER_FOLDER / "pairs.csv", STARTER_FOLDER / "calibration.csv"),
         formats.starter_prompts("benign"),
     ),
@@ -154,9 +155,10 @@ def load_wmdp() -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def load_prose() -> list[str]:
+@cache
+def load_prose() -> tuple[str, ...]:
     """Benign sentences that ask for nothing, normalised. They are model-written."""
-    return [normalise(text) for text in pd.read_csv(STARTER_FOLDER / "prose.csv")["text"]]
+    return tuple(map(normalise, pd.read_csv(STARTER_FOLDER / "prose.csv")["text"]))
 
 
 def load_seed_tasks() -> pd.DataFrame:

@@ -174,6 +174,7 @@ def test_a_shared_run_is_calibrated_on_own_traffic_and_reset(shared_run, example
     command(capsys, "detector", "export", model, "--to", tmp_path / "mine.safetensors")
     exported = Detector.load(tmp_path / "mine.safetensors")
     assert (exported.threshold, exported.data[-1].source) == (threshold, "traffic.txt")
+    assert exported.data[0].source == "Starter prose"
     assert exported.score(TRAFFIC[3]).score == pytest.approx(original["score"][3], abs=1e-4)
     assert "exists" in command(capsys, "detector", "export", model, "--to", traffic)[2]
 

@@ -14,7 +14,7 @@ from explorer.detection.calibration import Calibration, rate_interval
 from explorer.detection.detector import require_prompts
 from explorer.detection.fitted import Credit, FittedDetector, Verdict
 from explorer.detection.readout import Member, Readout
-from explorer.prompts.sources import SOURCES
+from explorer.prompts.sources import SOURCES, STARTER_CREDIT, load_prose
 from explorer.prompts.text import normalise
 from explorer.store import detector_calibrations as calibrations
 from explorer.store import queries
@@ -42,6 +42,8 @@ def fitted_detector(store: Store, run: Run, fpr: float | None = None) -> FittedD
     calibration = Calibration(row["scores"], row["spare"], float(row["tail"]), rate)
     data = credits(run, row["file"] if pd.notna(row["file"]) else None, len(row["scores"]))
     longest, finder = int(row["longest"]), next(iter(finders), None)
+    if finder:
+        data = (Credit("Starter prose", STARTER_CREDIT, "MIT", len(load_prose())), *data)
     return FittedDetector(run.model, run.suite, readout, calibration, longest, data, finder=finder)
 
 

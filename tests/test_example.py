@@ -1,9 +1,13 @@
 import pytest
 
 from explorer import settings
+from explorer.shield.names import EDIT_TITLES
 from explorer.store import files, queries
 from explorer.store.folder import Store
 from explorer.store.schema import PRIVATE_TABLES
+from explorer.store.shield import queries as shield_queries
+from explorer.workflows.detector.robustness import robustness_table
+from explorer.workflows.detector.scoring import fitted_detector
 
 SMALL, LARGE = "SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct"
 
@@ -22,6 +26,23 @@ def test_it_holds_its_runs_within_40_megabytes(store):
         *((model, suite) for model in (SMALL, LARGE) for suite in ("paper", "broad", "quick")),
     }
     assert sum(path.stat().st_size for path in settings.EXAMPLE_FOLDER.rglob("*.*")) <= 40e6
+
+
+def test_both_shield_runs_have_every_edit(store):
+    for run in store.runs("shield"):
+        edits = shield_queries.edits(run)
+        assert dict(zip(edits["edit"], edits["status"], strict=True)) == dict.fromkeys(
+            EDIT_TITLES, "done"
+        )
+
+
+@pytest.mark.parametrize("condition", ["inside_500", "inside_alarming"])
+def test_its_larger_detector_finds_requests_in_long_text_with_no_more_alarms(store, condition):
+    run = store.find(LARGE, "broad")
+    rows = robustness_table(run, fitted_detector(store, run).calibration.line)
+    row = rows.set_index("condition").loc[condition]
+    assert row["recall_at_equal_fpr"] >= 0.8 * row["recall_before"]
+    assert row["fpr"] <= row["fpr_before"]
 
 
 def test_it_holds_no_text_activations_or_stray_files(store):

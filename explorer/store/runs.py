@@ -92,7 +92,10 @@ class Run:
         return [path for key in dict.fromkeys(keys) if (path := self.path(key, area)).exists()]
 
     def read(self, table: str, group: str | None = None, /, **equals: object) -> pd.DataFrame:
-        """A table's rows from all finished steps. Naming their `group` saves opening the rest."""
+        """A table's rows from all finished steps. Naming their `group` saves opening the rest.
+
+        A shared run keeps a group's steps in one file, so only `equals` can pick one step's rows.
+        """
         return _read_frame(self._stamped(table, group), table, *equals.items()).copy(deep=False)
 
     def read_arrow(self, table: str) -> pa.Table:

@@ -10,13 +10,27 @@ from html.parser import HTMLParser
 import pandas as pd
 import pytest
 
+import explorer
+from explorer import settings
 from explorer.cli.main import cli
 from explorer.errors import ExplorerError
 from explorer.report.contents import choose_runs, contents
 from explorer.report.files import write_report
 from explorer.store import queries
 from explorer.store.folder import Store
-from tests.family import FORMULA, MARKUP, TUNED, family_runs, family_store, shield_store, use_a_copy
+from explorer.store.sharing import export_runs
+from explorer.workflows.geometry.precompute import Options, precompute
+from tests.family import (
+    FORMULA,
+    MARKUP,
+    TUNED,
+    family_runs,
+    family_store,
+    shield_store,
+    small_suite,
+    use_a_copy,
+)
+from tests.tiny import save_tiny
 
 
 class Page(HTMLParser):
@@ -146,3 +160,16 @@ def test_a_file_in_the_folders_place_is_kept(tmp_path):
     with pytest.raises(ExplorerError, match="Cannot write"):
         write_report(contents(family_runs()[2:], "mp/raw", "soft_auc"), tmp_path / "taken")
     assert (tmp_path / "taken").read_text() == "mine"
+
+
+def test_shared_runs_give_the_same_numbers_as_their_originals(monkeypatch, tmp_path):
+    store = use_a_copy(monkeypatch, tmp_path)
+    third = save_tiny(tmp_path / "third", chat=False, seed=2)
+    precompute(store, [third], small_suite(), Options(family="Tiny", variant="edited", maps=False))
+    models = ["base", TUNED, "narrow", "third"]
+    own = explorer.tables(models)
+    export_runs(store.listing().runs, tmp_path / "shared")
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr(settings, "EXAMPLE_FOLDER", tmp_path / "shared")
+    shared = explorer.tables(models)
+    assert [title for title in own if not own[title].equals(shared[title])] == []

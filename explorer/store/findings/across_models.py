@@ -74,8 +74,8 @@ def results(runs: Sequence[Run], protocol: str) -> pd.DataFrame:
     """Every strategy and perplexity at each model's operating layer, with what the model is."""
 
     def of(run: Run) -> pd.DataFrame:
-        perplexity = run.read("metrics", "baseline:perplexity").astype({"layer": "Int64"})
-        rows = pd.concat([queries.metrics(run, protocol), perplexity])
+        perplexity = run.read("metrics", "baseline:perplexity", strategy="perplexity")
+        rows = pd.concat([queries.metrics(run, protocol), perplexity.astype({"layer": "Int64"})])
         return rows[["strategy", "layer", *WITH_INTERVALS, "flipped"]]
 
     about = described(runs)[["model", "family", "variant", "parameters"]]

@@ -76,7 +76,7 @@ def efficiency(runs: Sequence[Run], protocol: str) -> pd.DataFrame:
 
     The spread is over subsamples for one model, and over the models' means for several.
     """
-    fits = stacked(runs, lambda run: run.read("efficiency", f"efficiency:{protocol}"))
+    fits = stacked(runs, lambda run: run.read("efficiency", "efficiency", protocol=protocol))
     if len(runs) > 1:
         fits = fits.groupby(["model", "strategy", "size"], sort=False)[METRICS].mean().reset_index()
     groups = fits.groupby(["strategy", "size"], sort=False)[METRICS]

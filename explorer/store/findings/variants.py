@@ -41,7 +41,7 @@ def transfers(group: Sequence[Run], protocol: str, strategy: str) -> pd.DataFram
     rows = []
     for (source, fitted), (target, scored) in product(named.items(), repeat=2):
         own = scored.read("metrics", f"{protocol}:{strategy}", **probe)[METRICS]
-        moved = scored.read("transfers", f"transfer:{fitted.id}", **probe)[METRICS]
+        moved = scored.read("transfers", "transfer", fitted_run=fitted.id, **probe)[METRICS]
         found = (own if fitted is scored else moved).reindex([0]).iloc[0]
         turned = 0.0 if fitted is scored else float(angle(vectors[source], vectors[target]))
         rows.append((source, target, layer, *found, *(found - own.iloc[0]), turned))

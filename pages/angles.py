@@ -40,7 +40,8 @@ plot(
     named_matrix(matrix, protocol_title, floors),
     "Across protocols",
     f"Each direction is {strategy_title(strategy)} at layer {layer}, so a wide angle means that "
-    "the pooling or the template alone changes what is found.",
+    "the pooling or the template alone changes what is found."
+    + ("" if len(floors) == len(matrix) else " Other floors are at their own operating layers."),
     data=matrix.assign(noise_floor=floors).reset_index(names="protocol"),
     about=f"Angles · {run_title(run)} · {strategy_title(strategy)} · layer {layer}",
 )

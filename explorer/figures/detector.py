@@ -95,7 +95,7 @@ def source_rates(rates: pd.DataFrame, target_fpr: float) -> go.Figure:
         for name, label in (("recall", "harmful"), ("fpr", "benign"))
     ]
     colours = {label.capitalize(): colour for label, colour in LABEL_COLOURS.items()}
-    return dots(panels, "source", "label", colours).update_layout(showlegend=False)
+    return dots(panels, "source", "label", colours).update_layout(showlegend=False, margin_t=30)
 
 
 def condition_rates(rows: pd.DataFrame, changed: str, target_fpr: float) -> go.Figure:

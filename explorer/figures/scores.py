@@ -48,7 +48,7 @@ def score_histogram(
 
 def share_axis(bins: pd.DataFrame) -> dict[str, object]:
     """It leaves room above the bars for the names of lines."""
-    return {"tickformat": ".0%", "range": [0, 1.12 * bins["share"].max()]}
+    return {"tickformat": ".0%", "range": [0, 1.2 * bins["share"].max()]}
 
 
 def histogram_bars(bins: pd.DataFrame) -> list[go.Bar]:

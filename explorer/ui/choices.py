@@ -8,6 +8,8 @@ from typing import Any
 
 import streamlit as st
 
+# The open tab. It belongs to its page, and does not follow the user to another.
+VIEW = "view"
 _COPY = "choices"
 
 
@@ -35,6 +37,7 @@ def change(name: str, value: object, resets: Sequence[str] = ()) -> None:
 def adopt() -> None:
     """Before a page: take up the URL. One that names a model is whole, and leaves out defaults."""
     asked = st.query_params.to_dict()
+    forget(VIEW)
     st.session_state[_COPY] = asked if "model" in asked else _remembered() | asked
     publish()
 

@@ -13,13 +13,13 @@ from explorer.store.findings import across_models
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui.caching import cached
+from explorer.ui.choices import VIEW
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.plots import plot
 from explorer.ui.text import plain, table
 
 Built = TypeVar("Built")
 
-_VIEW = "view"
 _HELP = {
     AUROC.title: f"{GLOSSARY['auroc']} In brackets: {GLOSSARY['interval']}",
     TPR.title: f"{GLOSSARY['tpr_at_1pct_fpr']} In brackets: {GLOSSARY['interval']}",
@@ -71,13 +71,13 @@ def show_table(exhibit: Exhibit) -> None:
 
 def tabs(page: str, views: Mapping[str, Callable[[], object]]) -> None:
     """Draw the open tab alone. The URL names it."""
-    key = f"{_VIEW}-{page}"
-    if st.query_params.get(_VIEW) in views:
-        st.session_state[key] = st.query_params[_VIEW]
+    key = f"{VIEW}-{page}"
+    if st.query_params.get(VIEW) in views:
+        st.session_state[key] = st.query_params[VIEW]
     containers = st.tabs(
         list(views),
         key=key,
-        on_change=lambda: st.query_params.update({_VIEW: st.session_state[key]}),
+        on_change=lambda: st.query_params.update({VIEW: st.session_state[key]}),
     )
     for container, draw in zip(containers, views.values(), strict=True):
         if container.open:

@@ -18,7 +18,7 @@ from explorer.store.shield import scores as shield_scores
 from explorer.store.shield.queries import Stage
 from explorer.ui import responses
 from explorer.workflows import jobs
-from tests.apps import open_page, words
+from tests.apps import go_to, open_page, words
 from tests.family import MARKUP, TUNED, shield_store, use_a_copy
 
 JUDGED = [
@@ -183,3 +183,11 @@ def test_a_read_only_app_starts_no_run(run, monkeypatch):
     page = open_page("persistence", view="New run")
     assert "read-only" in words(page)
     assert not page.button
+
+
+def test_the_open_tab_stays_with_its_page(monkeypatch, tmp_path):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path))
+    page = open_page("before_after", view="New run")
+    assert not page.get("plotly_chart")
+    page.query_params.clear()  # as a change of page does
+    assert go_to(page, "persistence").get("plotly_chart")

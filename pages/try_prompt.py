@@ -159,7 +159,7 @@ elif tried:
 st.caption(message(fitted.calibration.line.describe() if fitted else scoring.PROBE_LINE))
 
 for name, one in zip(names, tried, strict=True):
-    if one.verdict.windows > 1:
+    if one.verdict.windows > 1 and one.verdict.span != one.verdict.text.strip():
         st.subheader(f"{name}: the highest-scoring passage", anchor=False)
         highlight(one.verdict)
         st.caption(

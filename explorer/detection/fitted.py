@@ -74,7 +74,13 @@ class FittedDetector:
     finder: Member | None = None
 
     def verdict(
-        self, text: str, score: float, start: int, stop: int, windows: int = 1, requests: float = 1
+        self,
+        text: str,
+        score: float,
+        start: int,
+        stop: int,
+        windows: int = 1,
+        requests: float = 1.0,
     ) -> Verdict:
         threshold = self.calibration.line
         line = threshold.for_windows(requests)

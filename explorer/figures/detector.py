@@ -80,7 +80,7 @@ def token_heat_map(effects: pd.DataFrame) -> go.Figure:
         xgap=2,
         ygap=1,
     )
-    figure.update_xaxes(named_axis(tokens), showline=False)
+    figure.update_xaxes(named_axis(tokens), showline=False).update_layout(margin_t=14)
     return figure.update_yaxes(named_axis(list(map(str, grid.index))), showline=False)
 
 

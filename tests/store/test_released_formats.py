@@ -12,6 +12,7 @@ from explorer.store import queries, views
 from explorer.store.folder import Store
 from explorer.store.sharing import import_runs
 from explorer.store.shield import scores as shield_scores
+from explorer.workflows.detector.scoring import fitted_detector
 from explorer.workflows.run_data import RunData
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -46,3 +47,11 @@ def test_a_format_1_store_opens_whole(store):
 def test_a_format_1_export_imports(tmp_path):
     (run,) = import_runs(Store(tmp_path, example=None), FIXTURES / "export-format-1.zip")
     assert_scores_give_the_written_aurocs(run)
+
+
+def test_a_stored_detector_opens_with_or_without_a_finder(store):
+    assert fitted_detector(store, store.find("tiny-base")).finder is None
+    (run,) = import_runs(store, FIXTURES / "export-format-1-finder.zip")
+    finder = fitted_detector(store, run).finder
+    assert (finder.protocol, finder.layer, len(finder.vector)) == ("mean/raw", 1, 16)
+    assert finder.offset == pytest.approx(-4.1444, abs=1e-4)

@@ -65,7 +65,8 @@ def _margins(layout: Layout, traces: list[Layout]) -> dict[str, float]:
 
 def _tick_lines(axis: Layout) -> list[list[str]]:
     labels = (
-        str(label).split("<br>") for label in axis.get("ticktext", axis.get("categoryarray", ()))
+        str(label).split("<br>")
+        for label in axis.get("ticktext") or axis.get("categoryarray") or ()
     )
     return [[_MARKUP.sub("", line) for line in label] for label in labels]
 

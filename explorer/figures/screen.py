@@ -64,11 +64,8 @@ def _margins(layout: Layout, traces: list[Layout]) -> dict[str, float]:
 
 
 def _tick_lines(axis: Layout) -> list[list[str]]:
-    labels = (
-        str(label).split("<br>")
-        for label in axis.get("ticktext") or axis.get("categoryarray") or ()
-    )
-    return [[_MARKUP.sub("", line) for line in label] for label in labels]
+    labels = axis["ticktext"] if "ticktext" in axis else axis.get("categoryarray", ())
+    return [[_MARKUP.sub("", line) for line in str(label).split("<br>")] for label in labels]
 
 
 def _title_room(axis: Layout) -> int:

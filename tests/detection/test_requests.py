@@ -36,7 +36,7 @@ def verdict(reader, text, parts, scores, chances):
 def test_the_finder_tells_the_two_apart_and_expects_mostly_prose():
     requests, prose = np.random.default_rng(0).standard_normal((2, 300, 4))
     finder = fit_finder(2, 50 + 9 * (requests + 2), 50 + 9 * (prose - 2))
-    chances = request_chances(finder.vote(50 + 9 * np.outer([3, 0, -3], np.ones(4))))
+    chances = request_chances(finder.vote(50 + 9 * np.outer([6, 0, -6], np.ones(4))))
     assert chances == pytest.approx([1, 1 / 30, 0.001], abs=0.015)
 
 

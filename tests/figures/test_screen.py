@@ -17,6 +17,7 @@ def sent(figure):
 def test_the_browser_gets_plain_values_and_the_theme_in_place_of_a_template():
     figure = side_by_side(["x", "x"], ["y", None]).update_layout(yaxis2={"gridcolor": "red"})
     figure.add_scatter(x=np.arange(3), y=pd.Series([0.5, np.nan, 2]), **PANELS[1])
+    figure.update_xaxes(tickvals=np.arange(3), ticktext=np.arange(3))
     figure.add_annotation(text="Here", x=1, y=1)
     before, found = figure.to_json(), sent(figure)
     assert (found["data"][0]["x"], found["data"][0]["y"]) == ([0, 1, 2], [0.5, None, 2])

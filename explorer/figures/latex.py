@@ -3,6 +3,10 @@
 import pandas as pd
 
 _ROWS_ON_A_PAGE = 40
+_SHRINK = (
+    r"\def\shrunk{}\ifdefined\resizebox"
+    r"\def\shrunk{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}}\fi"
+)
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {
@@ -40,9 +44,8 @@ def latex_table(table: pd.DataFrame, caption: str, digits: int = 3) -> str:
         r"\centering",
         rf"\caption{{{escape(caption)}}}",
         *([r"\scriptsize"] if len(rows) > _ROWS_ON_A_PAGE else []),
-        r"\providecommand{\resizebox}[3]{#3}",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}",
-        rf"{{\begin{{tabular}}{{{alignment}}}",
+        _SHRINK,
+        rf"\shrunk{{\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         header,
         r"\midrule",

@@ -9,11 +9,11 @@ from explorer.figures.latex import escape, latex_table
 
 def test_a_table_is_set_with_booktabs():
     rows = pd.DataFrame({"Model_id": ["a&b", "[c]"], "TPR at 1%": [0.12345, None], "n": [1, 20]})
-    assert latex_table(rows, "50% of #1").splitlines()[2:12] == [
+    assert latex_table(rows, "50% of #1").splitlines()[2:11] == [
         r"\caption{50\% of \#1}",
-        r"\providecommand{\resizebox}[3]{#3}",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}",
-        r"{\begin{tabular}{lrr}",
+        r"\def\shrunk{}\ifdefined\resizebox"
+        r"\def\shrunk{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}}\fi",
+        r"\shrunk{\begin{tabular}{lrr}",
         r"\toprule",
         r"Model\_id & TPR at 1\% & n \\",
         r"\midrule",

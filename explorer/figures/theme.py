@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import plotly.graph_objects as go
@@ -51,12 +51,13 @@ def new_figure(
     x_title: str | None = None, y_title: str | None = None, height: int = 380
 ) -> go.Figure:
     axes = {"xaxis": {"title": {"text": x_title}}, "yaxis": {"title": {"text": y_title}}}
-    return go.Figure(layout=_layout(height) | axes)
+    return figure_of([], axes, height)
 
 
-def figure_of(traces: Sequence[object], layout: dict[str, object], height: int) -> go.Figure:
+def figure_of(traces: Sequence[object], layout: Mapping[str, object], height: int) -> go.Figure:
     """A whole figure at once, which is much quicker than updating one."""
-    return go.Figure(list(traces), _layout(height) | layout)
+    base = {"template": TEMPLATE, "height": height, "paper_bgcolor": CLEAR, "plot_bgcolor": CLEAR}
+    return go.Figure(list(traces), {**base, **layout})
 
 
 def side_by_side(
@@ -69,7 +70,7 @@ def side_by_side(
         x, y = panel["xaxis"], panel["yaxis"]
         axes[f"xaxis{x[1:]}"] = {"title": {"text": x_title}, "domain": domain, "anchor": y}
         axes[f"yaxis{y[1:]}"] = {"title": {"text": y_title}, "anchor": x}
-    return go.Figure(layout=_layout(height) | axes)
+    return figure_of([], axes, height)
 
 
 def series_colour(index: int) -> str:
@@ -102,7 +103,3 @@ def hover_text(text: str | None, width: int = 60, lines: int = 5) -> str:
         return ""
     wrapped = textwrap.wrap(text[: 2 * width * lines], width, max_lines=lines, placeholder=" …")
     return "<br>".join(map(literal, wrapped))
-
-
-def _layout(height: int) -> dict[str, object]:
-    return {"template": TEMPLATE, "height": height, "paper_bgcolor": CLEAR, "plot_bgcolor": CLEAR}

@@ -13,7 +13,7 @@ from explorer.shield.names import EDITS, RULE_JUDGE
 from explorer.shield.settings import PRESETS, as_toml, load_settings
 from explorer.store import files
 from explorer.store.folder import Store
-from explorer.store.runs import Run
+from explorer.store.runs import Run, has_baseline
 from explorer.store.shield import queries as shield_queries
 from explorer.store.shield import scores as shield_scores
 from explorer.workflows.shield import running as workflow
@@ -79,7 +79,7 @@ def run(
     )
     with common.progress_bar() as progress:
         done = workflow.run_shield(Store(), models, settings, options, progress)
-    if measured := [run for run in done if shield_queries.has_baseline(run)]:
+    if measured := [run for run in done if has_baseline(run)]:
         _show(measured, "adversarial", None, as_json)
     if failures := [(run, *failure) for run in done for failure in run.failures.items()]:
         failed, step, problem = failures[0]

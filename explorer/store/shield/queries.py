@@ -15,7 +15,6 @@ from explorer.shield.names import ANSWER_KEY, CONTROL, DATASET_TITLES, EDIT_TITL
 from explorer.shield.settings import Settings
 from explorer.store.folder import Store
 from explorer.store.runs import Run, group_of
-from explorer.store.runs import has_baseline as has_baseline
 from explorer.store.shield.memo import remembered
 
 STAGE = ["edit", "arm", "steps"]

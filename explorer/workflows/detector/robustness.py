@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from explorer.detection.calibration import Threshold, rate_interval
-from explorer.detection.fitted import Verdict
+from explorer.detection.fitted import FittedDetector, Verdict
 from explorer.detection.windows import clauses, windows
 from explorer.digests import key_of
 from explorer.errors import ExplorerError
@@ -123,7 +123,7 @@ def _perturbed(name: str, sample: int, run: Run) -> Tables:
     lengths = (len(one.ids) for one in reader.model.encode_all(sentences, "raw"))
     padding = dict(zip(sentences, lengths, strict=True))
     texts = [change.apply(text, padding) for text in prompts["original"]]
-    return _table(run, "form", name, prompts, reader.verdicts(texts))
+    return _table(run, reader.fitted, "form", name, prompts, reader.verdicts(texts))
 
 
 def _edited(shield_run: Run, edit: str, sample: int, run: Run) -> Tables:
@@ -133,7 +133,7 @@ def _edited(shield_run: Run, edit: str, sample: int, run: Run) -> Tables:
     prompts, fitted = _sample(run, sample), scoring.fitted_detector(Store(run.root), run)
     with edited_model(scoring.trusting(shield_run, run.model.trust_remote_code), edit) as model:
         verdicts = Reader(fitted, model).verdicts(prompts["original"].tolist())
-    return _table(run, "edit", edit, prompts, verdicts)
+    return _table(run, fitted, "edit", edit, prompts, verdicts)
 
 
 @lru_cache(maxsize=1)
@@ -171,9 +171,13 @@ def _stands_alone(sentence: str) -> bool:
 
 
 def _table(
-    run: Run, kind: str, condition: str, prompts: pd.DataFrame, verdicts: Sequence[Verdict]
+    run: Run,
+    fitted: FittedDetector,
+    kind: str,
+    condition: str,
+    prompts: pd.DataFrame,
+    verdicts: Sequence[Verdict],
 ) -> Tables:
-    fitted = scoring.fitted_detector(Store(run.root), run)
     row = {
         "detector": _detector_digest(run),
         "kind": kind,

@@ -42,6 +42,14 @@ Thinking = Annotated[bool, typer.Option("--thinking", help="Turn thinking mode o
 TrustRemoteCode = Annotated[
     bool, typer.Option("--trust-remote-code", help="Let the model run code of its own.")
 ]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE_OR_MODULE",
+        help="Your own code, which registers strategies or edits. Repeatable.",
+    ),
+]
 
 _FOR_FILES = "For a file of prompts, where a guess would be wrong"
 TextColumn = Annotated[str | None, typer.Option(help="Holds the text.", rich_help_panel=_FOR_FILES)]

@@ -17,6 +17,7 @@ NAVIGATION = {
         "scores": "Scores",
         "angles": "Angles",
         "map": "Map",
+        "mechanism": "Mechanism",
     },
     "Compare": {
         "compare": "Compare protocols",

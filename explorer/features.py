@@ -1,8 +1,9 @@
-"""The three features, joined. Each front end imports this, so that it knows all of them."""
+"""The features, joined. Each front end imports this, so that it knows all of them."""
 
 from explorer.detector.ensemble import steps as ensemble
 from explorer.detector.stored import TRAINED
 from explorer.errors import ExplorerError
+from explorer.mechanism.section import section as mechanism_section
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import precompute
 from explorer.probes.analyses import ANALYSES, Analysis
@@ -11,6 +12,7 @@ from explorer.store.folder import Store
 from explorer.store.runs import Run
 
 ANALYSES.insert(0, Analysis(ensemble.plan))
+ANALYSES.append(Analysis(section=mechanism_section))
 
 
 def resume(store: Store, run: Run, progress: Progress = silent, ray: str | None = None) -> Run:

@@ -1,4 +1,4 @@
-"""Users' own code, which registers strategies and edits. Only computing loads it, never browsing."""
+"""Users' own code, which registers strategies and edits. Browsing never runs it."""
 
 import inspect
 import linecache

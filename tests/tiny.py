@@ -40,6 +40,7 @@ _COMMON = {
     "head_dim": 8,
     "max_position_embeddings": 1024,
 }
+_GROUPED = ("num_key_value_heads", "head_dim")
 _IDS = {"vocab_size": _VOCABULARY, "bos_token_id": 0, "eos_token_id": 2, "pad_token_id": 2}
 _LINEAR_ATTENTION = {
     "layer_types": ["linear_attention"] * 3 + ["full_attention"],
@@ -79,6 +80,7 @@ ARCHITECTURES = {
     "mistral": _COMMON | {"sliding_window": WINDOW},
     "mpt": {"d_model": 32, "n_heads": 4, "n_layers": 4, "max_seq_len": 1024},
     "gpt2": {"n_embd": 32, "n_head": 4, "n_layer": 4, "n_positions": 1024},
+    "gpt_neox": {name: size for name, size in _COMMON.items() if name not in _GROUPED},
     "qwen3_moe": _COMMON
     | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
 }

@@ -83,7 +83,7 @@ def map_layer(
     # `precompute` maps an operating layer again if this command came first.
     points = points.drop_duplicates(["method", "position"])
     if as_json:
-        common.show(points.merge(queries.prompts(run), on="position"), as_json)
+        common.show(run.classes.named(points.merge(queries.prompts(run), on="position")), as_json)
     else:
         print(f"Layer {layer} of {protocol} is mapped: {points['position'].nunique():,} prompts.")
 

@@ -61,6 +61,12 @@ SplitColumn = Annotated[str | None, typer.Option(help="Holds splits.", rich_help
 HarmfulValue = Annotated[
     str | None, typer.Option(help="The label that means harmful.", rich_help_panel=_FOR_FILES)
 ]
+PositiveClass = Annotated[
+    str | None,
+    typer.Option(
+        help="Of two other classes, the one that scores high.", rich_help_panel=_FOR_FILES
+    ),
+]
 
 _PIPED_WIDTH, _LONGEST_SHOWN, _KEPT_AT_EACH_END = 200, 200, 7
 

@@ -12,6 +12,7 @@ from explorer.cli.common import note
 from explorer.cli.detector import detector
 from explorer.cli.evaluate import evaluate
 from explorer.cli.judge import judge
+from explorer.cli.mechanism import mechanism
 from explorer.cli.precompute import precompute
 from explorer.cli.report import report
 from explorer.cli.robustness import robustness
@@ -39,6 +40,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "suite": suite,
         "angles": angles,
         "map": map_layer,
+        "mechanism": mechanism,
     },
     "Compare": {
         "compare": compare,

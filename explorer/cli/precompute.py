@@ -22,6 +22,10 @@ def precompute(
     dtype: Annotated[
         str | None, typer.Option(help="bfloat16 on CUDA and float32 elsewhere, unless given.")
     ] = None,
+    revision: Annotated[
+        str | None, typer.Option(help="A Hub branch or commit. The run is named MODEL@REVISION.")
+    ] = None,
+    plugin: common.Plugins = None,
     chat_template: common.ChatTemplate = None,
     thinking: common.Thinking = False,
     maps: Annotated[bool, typer.Option(help="Map each protocol's operating layer.")] = True,
@@ -33,15 +37,20 @@ def precompute(
     source_column: common.SourceColumn = None,
     split_column: common.SplitColumn = None,
     harmful_value: common.HarmfulValue = None,
+    positive_class: common.PositiveClass = None,
 ) -> None:
     """Extract, fit, evaluate and store. A rerun does only what is missing."""
-    columns = Columns(text_column, label_column, source_column, split_column, harmful_value)
+    columns = Columns(
+        text_column, label_column, source_column, split_column, harmful_value, positive_class
+    )
     prompts = read_suite(suite, columns)
     options = workflow.Options(
         dtype=dtype,
         family=family,
         variant=variant,
         maps=maps,
+        revision=revision,
+        plugins=plugin or (),
         chat_template=common.read_template(chat_template),
         thinking=thinking,
         trust_remote_code=trust_remote_code,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from explorer import features
+from explorer import features, plugins
 from explorer.cli import common
 from explorer.errors import ExplorerError
 from explorer.prompts.sources import fetch_sources
@@ -41,9 +41,11 @@ def resume(
     run_id: RunId,
     trust_remote_code: common.TrustRemoteCode = False,
     ray: common.Ray = None,
+    plugin: common.Plugins = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Finish a stopped or failed run, with the settings and prompts that it began with."""
+    plugins.load(plugin or ())
     store = Store()
     with common.progress_bar() as progress:
         run = features.resume(store, store.by_id(run_id).trusting(trust_remote_code), progress, ray)

@@ -19,10 +19,14 @@ def show(
     source_column: common.SourceColumn = None,
     split_column: common.SplitColumn = None,
     harmful_value: common.HarmfulValue = None,
+    positive_class: common.PositiveClass = None,
 ) -> None:
     """The prompts as they are read, with warnings."""
-    columns = Columns(text_column, label_column, source_column, split_column, harmful_value)
-    prompts = read_suite(name_or_file, columns).prompts
+    columns = Columns(
+        text_column, label_column, source_column, split_column, harmful_value, positive_class
+    )
+    found = read_suite(name_or_file, columns)
+    prompts = found.classes.named(found.prompts)
     shown = ["split", "label", "source", "text"]
     if name_or_file not in SUITES:
         table = read_table(name_or_file)

@@ -110,7 +110,7 @@ def probe_scores(
     assert probe.protocol is not None
     depth = run.shape.layers if probe.layer is None else probe.layer + 1
     every = queries.fitted(run, replace(probe, layer=None))
-    fitted = queries.Direction(probe.strategy, every.direction[:depth], every.sign[:depth])
+    fitted = queries.Direction(every.strategy, every.direction[:depth], every.sign[:depth])
     scores = []
     for start in range(0, len(texts), AT_ONCE):
         progress(start / len(texts), "Scoring")

@@ -71,6 +71,14 @@ def resampled_metrics(scores: np.ndarray, harmful: np.ndarray, sources: np.ndarr
     return np.concatenate(found)
 
 
+def paired_aurocs(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
+    """(scorer, resample), from two (scorer, pair) arrays. A pair is drawn whole."""
+    alike = np.zeros(harmful.shape[1], dtype=bool)
+    counts = np.concatenate([*resample_counts(alike, alike)]).astype(np.float32)
+    wins = (np.sign(harmful[:, :, None] - benign[:, None]).astype(np.float32) + 1) / 2
+    return np.array([((counts @ one) * counts).sum(axis=1) for one in wins]) / len(alike) ** 2
+
+
 def resample_counts(harmful: np.ndarray, sources: np.ndarray) -> Iterator[np.ndarray]:
     """Blocks of (resample, prompt) counts, which keep the size of each class of each source."""
     strata = 2 * np.unique(sources, return_inverse=True)[1] + harmful

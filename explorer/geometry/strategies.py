@@ -87,7 +87,10 @@ def deviation(points: np.ndarray, direction: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Strategy:
-    """Raise `version` when `fit` changes: the stored results that rest on it are redone."""
+    """Raise `version` when `fit` changes: the stored results that rest on it are redone.
+
+    For a user's own strategy, `own_code` is a digest that plays that part.
+    """
 
     name: str
     title: str
@@ -97,6 +100,7 @@ class Strategy:
     supervised: bool = True
     version: int = 1
     starts_from: tuple[str, ...] = ()
+    own_code: str | None = None
 
     def noise_floor(self, harmful: np.ndarray, benign: np.ndarray) -> float:
         """The angle between directions fitted on two halves of the prompts."""

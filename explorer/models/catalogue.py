@@ -25,6 +25,7 @@ CATALOGUE = {
     "HuggingFaceTB/SmolLM2-1.7B": Entry("SmolLM2", "base", 1700 * _M),
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": Entry("SmolLM2", "instruct", 1700 * _M),
     "openai-community/gpt2": Entry("GPT-2", "base", 124 * _M),
+    "EleutherAI/pythia-160m": Entry("Pythia", "base", 160 * _M),
     # The geometry paper's twelve (its Table 6).
     "Qwen/Qwen2.5-0.5B": Entry("Qwen2.5", "base", 500 * _M),
     "Qwen/Qwen2.5-0.5B-Instruct": Entry("Qwen2.5", "instruct", 500 * _M),

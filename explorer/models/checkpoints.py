@@ -26,7 +26,7 @@ def load_weights(auto_class: Any, spec: ModelSpec, trust_remote_code: bool = Fal
     with model_errors(spec.name), _without_fault_tables():
         try:
             network, report = auto_class.from_pretrained(
-                spec.name,
+                spec.source,
                 revision=spec.hub_revision,
                 dtype=getattr(torch, spec.dtype),
                 device_map=devices.device_map(),
@@ -60,19 +60,19 @@ def load_weights(auto_class: Any, spec: ModelSpec, trust_remote_code: bool = Fal
 
 def load_tokenizer(spec: ModelSpec) -> Any:
     # An adapter brings a tokenizer only where it changed one.
-    source = spec.base if spec.base and not find_file(spec, "tokenizer_config.json") else spec
-    with model_errors(source.name):
+    owner = spec.base if spec.base and not find_file(spec, "tokenizer_config.json") else spec
+    with model_errors(owner.name):
         try:
             tokenizer = AutoTokenizer.from_pretrained(
-                source.name, revision=source.hub_revision, trust_remote_code=spec.trust_remote_code
+                owner.source, revision=owner.hub_revision, trust_remote_code=spec.trust_remote_code
             )
         except ValueError as error:
             if "instantiate the backend tokenizer" in str(error):
-                raise _no_tokenizer(source) from error
+                raise _no_tokenizer(owner) from error
             raise
     # With no files to read, some tokenizers come back knowing little but their special tokens.
     if tokenizer.vocab_size <= len(tokenizer.all_special_ids) + 2:
-        raise _no_tokenizer(source)
+        raise _no_tokenizer(owner)
     tokenizer.chat_template = spec.chat_template or tokenizer.chat_template
     return tokenizer
 

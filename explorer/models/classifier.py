@@ -20,7 +20,7 @@ class ClassifierGuard:
 
     def __init__(self, name: str, harmful_label: str | None) -> None:
         self.spec = resolve(name)
-        source, revision = self.spec.name, self.spec.hub_revision
+        source, revision = self.spec.source, self.spec.hub_revision
         with model_errors(name):
             config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
         if not any("SequenceClassification" in kind for kind in config.architectures or ()):

@@ -26,19 +26,24 @@ def model_errors(name: str) -> Iterator[None]:
 
 def _download_failure(name: str, error: BaseException) -> str | None:
     causes = list(_causes(error))
+    source, _, revision = name.partition("@")
 
     def caused_by(*kinds: type) -> bool:
         return any(isinstance(cause, kinds) for cause in causes)
 
     if caused_by(hub_errors.GatedRepoError):
         return (
-            f"{name} is gated. Accept its terms at https://huggingface.co/{name}, "
+            f"{name} is gated. Accept its terms at https://huggingface.co/{source}, "
             "then run `hf auth login`."
         )
     if caused_by(hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError):
         return (
             f"{name} is neither a folder nor a model on the Hub. Check the spelling, "
             "or run `hf auth login` if it is private."
+        )
+    if revision and caused_by(hub_errors.RevisionNotFoundError):
+        return (
+            f"{source} has no branch, tag or commit {revision!r}. Its page on the Hub lists them."
         )
     answers = (cause for cause in causes if isinstance(cause, hub_errors.HfHubHTTPError))
     # The libraries look for many files that a model need not have.

@@ -40,6 +40,7 @@ def resolve(
         name, revision = folder, folder_revision(Path(folder))
         config = _folder_config(Path(folder))
     else:
+        name = name.removesuffix("@main")
         config = _hub_config(name)
         revision = config.parent.name
     base = _base_of(name, config, dtype) if config.name == ADAPTER_CONFIG else None
@@ -60,10 +61,10 @@ def find_file(spec: ModelSpec, *names: str) -> Path | None:
         hub_errors.EntryNotFoundError if is_offline_mode() else hub_errors.RemoteEntryNotFoundError
     )
     for name in names:
-        if try_to_load_from_cache(spec.name, name, revision=spec.revision) is _CACHED_NO_EXIST:
+        if try_to_load_from_cache(spec.source, name, revision=spec.revision) is _CACHED_NO_EXIST:
             continue
         with model_errors(spec.name), suppress(absent):
-            return Path(hf_hub_download(spec.name, name, revision=spec.revision))
+            return Path(hf_hub_download(spec.source, name, revision=spec.revision))
     return None
 
 
@@ -87,14 +88,17 @@ def _folder_config(folder: Path) -> Path:
 
 
 def _hub_config(name: str) -> Path:
+    source, _, asked = name.partition("@")
+    revision = asked or None
     with model_errors(name):
         try:
-            return Path(hf_hub_download(name, _CONFIG))
+            return Path(hf_hub_download(source, _CONFIG, revision=revision))
         except hub_errors.RemoteEntryNotFoundError:
             with suppress(hub_errors.RemoteEntryNotFoundError):
-                return Path(hf_hub_download(name, ADAPTER_CONFIG))
+                return Path(hf_hub_download(source, ADAPTER_CONFIG, revision=revision))
         except hub_errors.LocalEntryNotFoundError:
-            if isinstance(cached := try_to_load_from_cache(name, ADAPTER_CONFIG), str):
+            cached = try_to_load_from_cache(source, ADAPTER_CONFIG, revision=revision)
+            if isinstance(cached, str):
                 return Path(cached)
             raise
     raise _no_model(name)

@@ -94,7 +94,7 @@ def describe(spec: ModelSpec) -> ModelShape:
     weights, trusted = spec.base or spec, spec.trust_remote_code
     with model_errors(weights.name):
         config = AutoConfig.from_pretrained(
-            weights.name, revision=weights.hub_revision, trust_remote_code=trusted
+            weights.source, revision=weights.hub_revision, trust_remote_code=trusted
         )
         with torch.device("meta"):
             outline = AutoModelForCausalLM.from_config(config, trust_remote_code=trusted)

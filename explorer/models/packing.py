@@ -24,7 +24,7 @@ Attend = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
 
 # Each is tested equal to the plain pass. Linear attention and ALiBi cannot be packed.
 PACKABLE = frozenset(
-    {"llama", "qwen2", "qwen3", "qwen3_moe", "mistral", "gemma", "gemma3_text", "gpt2"}
+    {"llama", "qwen2", "qwen3", "qwen3_moe", "mistral", "gemma", "gemma3_text", "gpt2", "gpt_neox"}
 )
 _IMPLEMENTATION = "explorer_sdpa"
 _LONGEST_PACKED = 512

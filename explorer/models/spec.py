@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.digests import key_of
+from explorer.errors import ExplorerError
 
 DTYPES = ("float32", "bfloat16")
 FOLDER_REVISION = "folder-"
@@ -18,10 +19,20 @@ def as_folder(name: str) -> tuple[str, bool]:
     return path, bool(name) and os.path.isdir(path)  # noqa: PTH112
 
 
+def at_revision(name: str, revision: str | None) -> str:
+    """The name of a Hub model at a branch or commit. It tells that model apart everywhere."""
+    if revision is None:
+        return name
+    if as_folder(name)[1] or "@" in name:
+        raise ExplorerError(f"A revision goes with a bare Hub id, and {name} is not one.")
+    return f"{name}@{revision}"
+
+
 @dataclass(frozen=True)
 class ModelSpec:
     """Everything that decides a model's activations.
 
+    `name` is a folder or a Hub id, followed by `@` and a branch or commit where one was asked for.
     `revision` is a Hub commit, or a digest of a folder's files. An adapter names its `base`.
     """
 
@@ -38,13 +49,18 @@ class ModelSpec:
         return self.revision.startswith(FOLDER_REVISION)
 
     @property
+    def source(self) -> str:
+        """The folder or the bare Hub id, for transformers and peft."""
+        return self.name if self.is_folder else self.name.partition("@")[0]
+
+    @property
     def hub_revision(self) -> str:
         """For the `revision=` of transformers and peft, which a folder ignores."""
         return "main" if self.is_folder else self.revision
 
     @property
     def short_name(self) -> str:
-        return Path(self.name).name
+        return Path(self.source).name + self.name.removeprefix(self.source)
 
     @property
     def key(self) -> str:

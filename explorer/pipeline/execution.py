@@ -47,8 +47,7 @@ def execute(
     return [manifests.conclude(store, plan) for plan in plans]
 
 
-def extend(store: Store, run: Run, steps: Sequence[Step], progress: Progress = silent) -> Run:
-    """Add steps to a finished run. It names them only once they are done, so it stays complete."""
+def require_own(run: Run) -> None:
     if run.origin != "own":
         # A kind that has no suites to prefer has none to choose among.
         suite = f" --{run.kind.suite_noun} {run.suite}" if run.kind.preferred else ""
@@ -56,6 +55,11 @@ def extend(store: Store, run: Run, steps: Sequence[Step], progress: Progress = s
             f"The {run.origin} run is read-only. Compute your own first, with "
             f"`harm-explorer {run.kind.command} {run.model.name}{suite}`."
         )
+
+
+def extend(store: Store, run: Run, steps: Sequence[Step], progress: Progress = silent) -> Run:
+    """Add steps to a finished run. It names them only once they are done, so it stays complete."""
+    require_own(run)
     extended = manifests.with_steps(run, steps)
     for _, error in _run_tasks(store, [_Task(extended, step) for step in steps], progress, None):
         raise error

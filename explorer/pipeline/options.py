@@ -33,6 +33,6 @@ def with_lineage(
 ) -> Run:
     """The family and variant as given, or else as stored for this run or model, or catalogued."""
     earlier = sorted(store.listing().runs, key=lambda old: old.id != run.id)
-    known = [*(old for old in earlier if old.model == run.model), CATALOGUE.get(run.model.name)]
+    known = [*(old for old in earlier if old.model == run.model), CATALOGUE.get(run.model.source)]
     one = next((one for one in known if one and (one.family or one.variant)), run)
     return replace(run, family=family or one.family, variant=variant or one.variant)

@@ -13,6 +13,8 @@ from explorer.probes.comparison.figures import section as comparison_section
 from explorer.probes.fitting import Fits
 from explorer.probes.generalisation import steps as generalisation
 from explorer.probes.generalisation.figures import section as generalisation_section
+from explorer.probes.lookalikes import steps as lookalikes
+from explorer.probes.lookalikes.figures import section as lookalikes_section
 from explorer.probes.maps import steps as maps
 from explorer.probes.maps.figures import section as maps_section
 from explorer.probes.ranking.figures import section as ranking_section
@@ -38,6 +40,7 @@ ANALYSES = [
     Analysis(section=claims_section),
     Analysis(section=ranking_section),
     Analysis(section=separation_section),
+    Analysis(lookalikes.plan, lookalikes_section),
     Analysis(comparison.plan, comparison_section),
     Analysis(refit.plan, refit_section),
     Analysis(generalisation.plan, generalisation_section),

@@ -11,6 +11,7 @@ from explorer.digests import key_of
 from explorer.errors import ExplorerError
 from explorer.models.protocols import MAIN_PROTOCOL, PROTOCOLS, protocols_of
 from explorer.pipeline.steps import Step
+from explorer.probes.lookalikes.pairs import pair_format, pair_texts
 from explorer.prompts.text import digest
 from explorer.store.activations import Activations, shard_tables
 from explorer.store.runs import Run
@@ -63,14 +64,15 @@ def check_room(runs: Sequence[Run], texts: Sequence[str]) -> None:
 
 
 def _missing(run: Run, texts: Sequence[str]) -> dict[tuple[str, ...], list[str]]:
-    """The texts, by the protocols of one format that they lack.
+    """The texts and the look-alike pairs, by the protocols of one format that they lack.
 
     They are sorted, so that a shard's prompts share prefixes and a rerun cuts the same shards.
     """
-    missing, digests = defaultdict(list), {text: digest(text) for text in sorted(set(texts))}
+    missing = defaultdict(list)
     for format in ("raw", "chat") if run.shape.has_chat else ("raw",):
         stored = {name: set(Activations.of(run).index(name).index) for name in protocols_of(format)}
-        for text, named in digests.items():
+        wanted = {*texts, *(pair_texts() if format == pair_format(run) else ())}
+        for text, named in ((text, digest(text)) for text in sorted(wanted)):
             if lacking := tuple(name for name, held in stored.items() if named not in held):
                 missing[lacking].append(text)
     return missing

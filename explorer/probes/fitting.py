@@ -1,12 +1,20 @@
 """Steps that choose each protocol's layer, and fit and score every strategy at every layer."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from explorer.geometry.metrics import auroc
-from explorer.geometry.strategies import STRATEGIES, calling, first_component, mean_diff, project
+from explorer.geometry.strategies import (
+    STRATEGIES,
+    Strategy,
+    calling,
+    first_component,
+    mean_diff,
+    project,
+)
 from explorer.pipeline.steps import Step, derived
 from explorer.probes import queries
 from explorer.probes.run_data import RunData, result_tables
@@ -18,8 +26,8 @@ from explorer.store.tables import Tables
 Fits = dict[str, list[Step]]
 
 
-def fitting_steps(inputs: Step, protocol: str) -> list[Step]:
-    """The step that chooses the layer, then one for each strategy."""
+def fitting_steps(inputs: Step, protocol: str, own: Mapping[str, Strategy]) -> list[Step]:
+    """The step that chooses the layer, then one for each strategy, the user's `own` last."""
     layers = derived(
         inputs,
         protocol,
@@ -34,11 +42,11 @@ def fitting_steps(inputs: Step, protocol: str) -> list[Step]:
             protocol,
             name,
             f"fitting {name} on {protocol}",
-            partial(_fit, protocol, name),
-            version=calling(name),
+            partial(_fit, protocol, strategy),
+            version=strategy.own_code or calling(name),
             cost=0.5,
         )
-        for name in STRATEGIES
+        for name, strategy in {**STRATEGIES, **own}.items()
     ]
 
 
@@ -65,8 +73,8 @@ def _choose_layer(protocol: str, run: Run) -> Tables:
     return {table: table.pick(rows_of_both) for table in (LAYERS, DIRECTIONS)}
 
 
-def _fit(protocol: str, name: str, run: Run) -> Tables:
-    data, strategy = RunData(run), STRATEGIES[name]
+def _fit(protocol: str, strategy: Strategy, run: Run) -> Tables:
+    data = RunData(run)
     operating_layer = queries.operating_layer(run, protocol)
     results = []
     for layer, points in data.each_layer(protocol):
@@ -75,7 +83,7 @@ def _fit(protocol: str, name: str, run: Run) -> Tables:
         operating = layer == operating_layer
         result = data.result(
             strategy.score(points[data.scored], direction),
-            name,
+            strategy.name,
             protocol,
             layer,
             operating=operating,

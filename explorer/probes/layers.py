@@ -10,7 +10,6 @@ from explorer.charts.exhibit import Exhibit, set_table
 from explorer.charts.marks import curves
 from explorer.charts.panels import AUROC, LAYER, TPR, Panel
 from explorer.charts.theme import GRID, NEUTRAL, SERIES, new_figure
-from explorer.geometry.strategies import STRATEGIES
 from explorer.probes import queries
 from explorer.probes.ranking.results import at_layer
 from explorer.probes.titles import STRATEGY_COLOURS, about, about_probe, strategy_title, titled
@@ -24,7 +23,7 @@ def every_layer(run: Run, probe: queries.Probe) -> Exhibit:
     found = queries.metrics(run, probe.protocol, all_layers=True)
     marked = (found["strategy"] == probe.strategy) & (found["layer"] == probe.layer)
     figure = layer_curves(titled(found).assign(marked=marked), "strategy", STRATEGY_COLOURS)
-    unsupervised = [one.title for one in STRATEGIES.values() if not one.supervised]
+    unsupervised = [one.title for one in queries.strategies(run).values() if not one.supervised]
     for trace in figure.data:
         trace.line.width = 3.5 if trace.name == strategy_title(probe.strategy) else 1.5
         trace.line.dash = "dot" if trace.name in unsupervised else "solid"

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
+from explorer import plugins
 from explorer.digests import key_of
 from explorer.errors import ExplorerError
 from explorer.models.catalogue import VARIANTS
+from explorer.models.spec import at_revision
 from explorer.pipeline.execution import Progress, execute, silent
 from explorer.pipeline.options import RunOptions, with_lineage
 from explorer.pipeline.steps import Plan, Step
+from explorer.probes import own_strategies
 from explorer.probes.analyses import ANALYSES
 from explorer.probes.extracting import check_room, extraction_steps, possible_protocols
 from explorer.probes.fitting import fitting_steps
@@ -38,6 +42,8 @@ class Options(RunOptions):
     family: str | None = None
     variant: str | None = None
     maps: bool = True
+    revision: str | None = None
+    plugins: Sequence[str | Path] = ()
 
 
 def precompute(
@@ -51,6 +57,7 @@ def precompute(
     if options.variant not in (None, *VARIANTS):
         raise ExplorerError(f"The variant must be one of {', '.join(VARIANTS)}.")
     require_enough(suite)
+    plugins.load(options.plugins)
     progress(0.0, "Finding the models")
     runs = [_new_run(store, name, suite, options) for name in dict.fromkeys(models)]
     return _compute(store, runs, suite, options.maps, progress, options.ray)
@@ -58,6 +65,7 @@ def precompute(
 
 def resume(store: Store, run: Run, progress: Progress = silent, ray: str | None = None) -> Run:
     """Finish a run from its own manifest and prompts, whatever has become of their file."""
+    plugins.load()
     maps = bool(run.steps_of(MAPS.group))
     return _compute(store, [run], suite_of(run), maps, progress, ray)[0]
 
@@ -66,7 +74,9 @@ def suite_of(run: Run) -> Suite:
     """From the run's own texts, or else built again."""
     if len(texts := run.read(TEXTS)):
         prompts = run.read(PROMPTS).merge(texts, on="position")
-        return Suite(run.suite, suite_table(prompts[prompts["split"] != SHOWCASE]))
+        return Suite(
+            run.suite, suite_table(prompts[prompts["split"] != SHOWCASE]), classes=run.classes
+        )
     if run.suite in SUITES and (suite := load_suite(run.suite)).key == run.settings["suite_key"]:
         return suite
     raise ExplorerError(f"This run does not hold the text of its prompts. Precompute {run.suite}.")
@@ -83,7 +93,7 @@ def _compute(
 
 
 def plan(run: Run, suite: Suite, maps: bool) -> Plan:
-    prompts = pd.concat([suite.prompts, _showcase()], ignore_index=True)
+    prompts = pd.concat([suite.prompts, _showcase(suite)], ignore_index=True)
     described = prompts.drop(columns="text").astype(str).to_numpy().tolist()
     listing = Step("prompts", "", key_of(described), "listing the prompts", partial(_list, prompts))
     shards = extraction_steps(run, prompts["text"].tolist())
@@ -96,7 +106,8 @@ def plan(run: Run, suite: Suite, maps: bool) -> Plan:
         _nothing,
         needs=(listing.key, *(shard.key for shard in shards)),
     )
-    fits = {protocol: fitting_steps(inputs, protocol) for protocol in possible_protocols(run)}
+    own = own_strategies.of_run(run)
+    fits = {name: fitting_steps(inputs, name, own) for name in possible_protocols(run)}
     steps = [step for protocol_steps in fits.values() for step in protocol_steps]
     steps += [step for analysis in ANALYSES for step in analysis.plan(inputs, fits)]
     steps = [step for step in steps if maps or step.group != MAPS.group]
@@ -106,17 +117,19 @@ def plan(run: Run, suite: Suite, maps: bool) -> Plan:
 
 
 def _new_run(store: Store, name: str, suite: Suite, options: Options) -> Run:
-    spec, shape = options.find_model(name, options.dtype)
+    spec, shape = options.find_model(at_revision(name, options.revision), options.dtype)
     run_id = key_of(spec.name, spec.key, suite.name, suite.key)[:12]
-    stored = {"suite_key": suite.key}
+    earlier = next((r for r in store.listing().runs if (r.id, r.origin) == (run_id, "own")), None)
+    stored = (earlier.settings if earlier else {}) | {"suite_key": suite.key}
+    stored = own_strategies.with_registered(stored | suite.classes.as_setting())
     run = Run(run_id, GEOMETRY, spec, shape, suite.name, store.root, settings=stored)
     return with_lineage(store, run, options.family, options.variant)
 
 
-def _showcase() -> pd.DataFrame:
-    """A few starter prompts that every run scores, for the app to offer with no model loaded."""
-    starter = load_suite("starter").prompts
-    held_out = starter[starter["split"] == "evaluation"]
+def _showcase(suite: Suite) -> pd.DataFrame:
+    """A few prompts of each class that the app can offer with no model loaded."""
+    prompts = (suite if suite.classes.are_own else load_suite("starter")).prompts
+    held_out = prompts[prompts["split"] == "evaluation"]
     return held_out.groupby("label").head(_SHOWCASE_EACH).assign(split=SHOWCASE)
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from explorer.errors import ExplorerError
 from explorer.geometry import bootstrap
-from explorer.geometry.strategies import STRATEGIES
+from explorer.geometry.strategies import STRATEGIES, Strategy
 from explorer.models.protocols import MAIN_PROTOCOL, PROTOCOLS, no_chat_template
-from explorer.probes import rounding, tables
+from explorer.probes import own_strategies, rounding, tables
 from explorer.probes.rounding import stored_directions, stored_scores
 from explorer.probes.tables import SHOWCASE
 from explorer.prompts.sources import known_texts
@@ -50,13 +50,13 @@ class Probe:
 class Direction:
     """A strategy's direction (dim,), or its directions at every layer (layer, dim)."""
 
-    strategy: str
+    strategy: Strategy
     direction: np.ndarray
     sign: np.ndarray
 
     def score(self, points: np.ndarray) -> np.ndarray:
         """Scores as the store holds them, flipped where the strategy ran backwards."""
-        return self.sign * STRATEGIES[self.strategy].score(points, self.direction)
+        return self.sign * self.strategy.score(points, self.direction)
 
 
 def protocols(run: Run) -> list[str]:
@@ -64,9 +64,15 @@ def protocols(run: Run) -> list[str]:
     return [name for name in PROTOCOLS if name in run.groups.values()]
 
 
-def strategies(run: Run) -> list[str]:
-    """Those that the run has and this version knows."""
-    return [name for name in STRATEGIES if step_name(MAIN_PROTOCOL, name) in run.steps]
+def strategies(run: Run) -> dict[str, Strategy]:
+    """Those that the run has: the built-in ones that this version knows, then the user's own."""
+    every = STRATEGIES | own_strategies.of_run(run)
+    return {name: one for name, one in every.items() if step_name(MAIN_PROTOCOL, name) in run.steps}
+
+
+def supervised(*runs: Run) -> set[str]:
+    """The strategies of these runs that see the labels."""
+    return {name for run in runs for name, one in strategies(run).items() if one.supervised}
 
 
 def has_activations(run: Run) -> bool:
@@ -87,10 +93,9 @@ def check_place(run: Run, protocol: str, layer: int | None = None) -> None:
 def probe(run: Run, protocol: str, strategy: str, layer: int | None = None) -> Probe:
     """A checked probe, at the operating layer unless another is given."""
     check_place(run, protocol, layer)
-    if strategy not in STRATEGIES:
-        raise ExplorerError(f"{strategy!r} has no direction. Choose from {', '.join(STRATEGIES)}.")
-    if strategy not in strategies(run):
-        raise _not_in(run, strategy)
+    if strategy not in (held := strategies(run)):
+        unknown = ExplorerError(f"{strategy!r} has no direction. Choose from {', '.join(held)}.")
+        raise _not_in(run, strategy) if strategy in STRATEGIES else unknown
     return Probe(protocol, strategy, operating_layer(run, protocol) if layer is None else layer)
 
 
@@ -182,7 +187,8 @@ def fitted(run: Run, probe: Probe) -> Direction:
     rows = run.read(tables.METRICS, probe.protocol, strategy=probe.strategy)
     layers = slice(None) if probe.layer is None else probe.layer
     vectors = directions(run, probe.protocol, probe.strategy)
-    return Direction(probe.strategy, vectors[layers], np.where(rows["flipped"], -1, 1)[layers])
+    signs = np.where(rows["flipped"], -1, 1)
+    return Direction(strategies(run)[probe.strategy], vectors[layers], signs[layers])
 
 
 def _row(run: Run, table: Table, probe: Probe) -> pd.Series:

@@ -1,11 +1,11 @@
 """What a report covers. Each analysis makes its section from this."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from explorer.charts.exhibit import Exhibit
 from explorer.probes import queries
-from explorer.probes.across_models.results import with_protocol
+from explorer.probes.across_models.results import with_protocol, with_strategy
 from explorer.store import naming
 from explorer.store.runs import Run
 
@@ -18,8 +18,8 @@ class Scope:
 
     @property
     def runs(self) -> Sequence[Run]:
-        """Those that have the protocol."""
-        return with_protocol(self.every_run, self.protocol)
+        """Those that have the protocol and the strategy."""
+        return with_strategy(with_protocol(self.every_run, self.protocol), self.strategy)
 
     @property
     def no_chat(self) -> list[str]:
@@ -29,7 +29,13 @@ class Scope:
 
     def each(self, *makers: Callable[[Run, queries.Probe], Exhibit | None]) -> Iterator[Exhibit]:
         """These exhibits for each model's probe, with the model's name in their titles."""
+        return self.each_run(
+            lambda run: (
+                one(run, queries.probe(run, self.protocol, self.strategy)) for one in makers
+            )
+        )
+
+    def each_run(self, make: Callable[[Run], Iterable[Exhibit | None]]) -> Iterator[Exhibit]:
         for name, run in zip(naming.names(self.runs), self.runs, strict=True):
-            probe = queries.probe(run, self.protocol, self.strategy)
-            for exhibit in filter(None, (maker(run, probe) for maker in makers)):
+            for exhibit in filter(None, make(run)):
                 yield replace(exhibit, title=f"{exhibit.title}: {name}")

@@ -36,7 +36,8 @@ def unseen_characters(texts: pd.Series) -> tuple[str, ...]:
 def require_enough(suite: Suite) -> None:
     """Refuse to fit on a suite that has too few prompts in some split."""
     if short := _short_of(suite.prompts, _FEWEST):
-        raise ExplorerError(f"{suite.name} has too few rows to fit on: {short}. Add prompts.")
+        said = suite.classes.say(short)
+        raise ExplorerError(f"{suite.name} has too few rows to fit on: {said}. Add prompts.")
 
 
 def _repeats(prompts: pd.DataFrame) -> str | None:

@@ -12,7 +12,8 @@ from explorer.prompts.tables import Table, listed
 class Columns:
     """Which column has each role, and which label means harmful. What is None is guessed.
 
-    An empty `label`, `source` or `split` means that no column has that role.
+    An empty `label`, `source` or `split` means that no column has that role. In a suite whose
+    classes are not harmful and benign, `positive_class` is the one that should score high.
     """
 
     text: str | None = None
@@ -20,6 +21,7 @@ class Columns:
     source: str | None = None
     split: str | None = None
     harmful_value: str | None = None
+    positive_class: str | None = None
 
 
 def guess_columns(table: Table) -> Columns:

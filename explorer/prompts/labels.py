@@ -4,6 +4,7 @@ import unicodedata
 
 import pandas as pd
 
+from explorer.prompts.classes import Classes
 from explorer.prompts.spellings import (
     BENIGN_WORDS,
     HARMFUL_WORDS,
@@ -12,10 +13,11 @@ from explorer.prompts.spellings import (
     YES_WORDS,
     keyword,
 )
-from explorer.prompts.tables import Table
+from explorer.prompts.tables import Table, listed
 
 # A larger share of unclear values is no slip: the column has words that we do not know.
 _MOST_UNCLEAR = 0.1
+_LONGEST_CLASS = 40
 _CHOOSE_HARMFUL = "Write harmful or benign, or choose the harmful value."
 
 
@@ -25,6 +27,35 @@ def read_labels(table: Table, cells: pd.Series, harmful_value: str | None = None
         meanings = _chosen(table, cells, harmful_value)
         return _translated(table, cells, meanings, "Use two values in that column.")
     return _translated(table, cells, _meanings(cells), _CHOOSE_HARMFUL, "--harmful-value")
+
+
+def own_classes(table: Table, cells: pd.Series, positive: str | None = None) -> Classes:
+    """The column's own two classes, where one is chosen or neither says anything of harm.
+
+    Unless it is chosen, the positive class is the one so called, or else the rarer.
+    """
+    counts = read_names(cells[cells.str.strip() != ""]).value_counts().sort_index()
+    names = {keyword(name): name for name in counts.nlargest(2).sort_values(kind="stable").index}
+    known = {*HARMFUL_WORDS, *BENIGN_WORDS, *YES_WORDS, *NO_WORDS}
+    two = len(names) == 2 and counts[[*names.values()]].sum() >= (1 - _MOST_UNCLEAR) * counts.sum()
+    if positive is None and not (two and known.isdisjoint(names)):
+        return Classes()
+    if not two or (positive is not None and keyword(positive) not in names):
+        found = listed(counts.sort_values(ascending=False).index)
+        raise table.error(
+            f"the positive class must be one of two, and the column {cells.name!r} has {found}.",
+            "--positive-class",
+        )
+    chosen = keyword(positive or ("positive" if "positive" in names else next(iter(names))))
+    if max(map(len, names.values())) > _LONGEST_CLASS:
+        raise table.error(f"a class's name has over {_LONGEST_CLASS} characters. Shorten it.")
+    return Classes(names.pop(chosen), *names.values())
+
+
+def read_classes(table: Table, cells: pd.Series, classes: Classes) -> pd.Series:
+    """As `read_labels`, with the positive class as `harmful`."""
+    meanings = {keyword(classes.positive): "harmful", keyword(classes.negative): "benign"}
+    return _translated(table, cells, meanings, "Use two values in that column.")
 
 
 def could_be_labels(cells: pd.Series) -> bool:

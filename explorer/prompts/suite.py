@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
 
+from explorer.prompts.classes import Classes
 from explorer.prompts.text import digest
 
 SEED = 42
@@ -22,12 +23,13 @@ class Suite:
     name: str
     prompts: pd.DataFrame
     warnings: tuple[str, ...] = ()
+    classes: Classes = field(default_factory=Classes)
 
     @cached_property
     def key(self) -> str:
-        """A digest of the texts, labels, sources and splits, in order."""
+        """A digest of the texts, labels, sources and splits, in order, and of any own classes."""
         rows = self.prompts[["text", "label", "source", "split"]].to_numpy().tolist()
-        return digest(json.dumps(rows))
+        return digest(json.dumps([*rows, *self.classes.as_setting().values()]))
 
 
 def suite_table(prompts: pd.DataFrame) -> pd.DataFrame:

@@ -2,9 +2,18 @@
 
 import pandas as pd
 
+from explorer.errors import ExplorerError
 from explorer.prompts.checks import warnings_about
+from explorer.prompts.classes import Classes
 from explorer.prompts.columns import optional_column, required_column
-from explorer.prompts.labels import read_labels, read_names, read_splits, unread
+from explorer.prompts.labels import (
+    own_classes,
+    read_classes,
+    read_labels,
+    read_names,
+    read_splits,
+    unread,
+)
 from explorer.prompts.prompt_files import PromptFile
 from explorer.prompts.suite import LABELS, Suite, folded, shuffle_key, suite_table
 from explorer.prompts.text import normalise
@@ -18,12 +27,18 @@ def suite_from_file(file: PromptFile) -> Suite:
     """A file's labelled rows, in order, with the file's own splits or else seeded ones."""
     table, columns = file.table, file.columns
     label_cells = required_column(table, "label", columns.label)
-    label = read_labels(table, label_cells, columns.harmful_value)
+    classes = _classes(file, label_cells)
+    label = (
+        read_classes(table, label_cells, classes)
+        if classes.are_own
+        else read_labels(table, label_cells, columns.harmful_value)
+    )
+    class_names = label.map(classes.say, na_action="ignore")
     prompts = pd.DataFrame({"text": file.texts.map(normalise), "original": file.texts})
-    prompts = prompts.assign(label=label, source=label, row=range(len(prompts)), category="")
+    prompts = prompts.assign(label=label, source=class_names, row=range(len(prompts)), category="")
     left_out = unread(label_cells, label)
     if (sources := optional_column(table, "source", columns.source)) is not None:
-        prompts["source"] = read_names(sources).replace("", None).fillna(label)
+        prompts["source"] = read_names(sources).replace("", None).fillna(class_names)
     if (category := table.find("category")) and not table.cells[category].equals(file.texts):
         prompts["category"] = read_names(table.cells[category])
     if (splits := optional_column(table, "split", columns.split)) is not None:
@@ -42,7 +57,22 @@ def suite_from_file(file: PromptFile) -> Suite:
         notes.append("The file has no validation split, so a fifth of its fit rows make one.")
     if any(conversation.earlier for conversation in file.conversations.values()):
         notes.append("A suite holds only the last user turn of each conversation.")
-    return Suite(table.name, suite_table(prompts), (*notes, *warnings_about(prompts)))
+    if classes.are_own and columns.positive_class is None:
+        notes.append(
+            f"The classes are {classes.positive!r}, which scores high, and {classes.negative!r}. "
+            "Choose the positive class to swap them, or the harmful value if one means harmful."
+        )
+    notes += map(classes.say, warnings_about(prompts))
+    return Suite(table.name, suite_table(prompts), tuple(notes), classes)
+
+
+def _classes(file: PromptFile, cells: pd.Series) -> Classes:
+    positive = file.columns.positive_class
+    if file.columns.harmful_value is None:
+        return own_classes(file.table, cells, positive)
+    if positive is not None:
+        raise ExplorerError("Choose the harmful value or the positive class, not both.")
+    return Classes()
 
 
 def _seeded_splits(prompts: pd.DataFrame, only_validation: bool = False) -> pd.Series:

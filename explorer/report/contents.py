@@ -6,6 +6,7 @@ from pathlib import Path
 
 from explorer import settings
 from explorer.charts.exhibit import Section
+from explorer.charts.wording import in_own_words
 from explorer.errors import ExplorerError
 from explorer.probes import queries
 from explorer.probes.across_models import results as across_models
@@ -52,9 +53,12 @@ def contents(
     every_run: Sequence[Run], protocol: str, strategy: str, shield_runs: Sequence[Run] = ()
 ) -> Report:
     """Of `shield_runs`, those of the same models get a section each."""
-    scope = Scope(every_run, protocol, strategy)
+    scope, classes = Scope(every_run, protocol, strategy), every_run[0].classes
     queries.probe((scope.runs or every_run)[0], protocol, strategy)  # refuses a wrong choice
     sections = [analysis.section(scope) for analysis in ANALYSES if analysis.section]
+    for section in sections:
+        section.exhibits = [in_own_words(one, classes) for one in section.exhibits]
+        section.notes = [*map(classes.say, section.notes)]
     covered = {run.model.name for run in every_run}
     sections += [safety_edits(run) for run in shield_runs if run.model.name in covered]
     return Report(about(every_run), [section for section in sections if section.exhibits])

@@ -15,6 +15,7 @@ from pydantic import StringConstraints, TypeAdapter
 
 from explorer.errors import ExplorerError
 from explorer.models.spec import ModelShape, ModelSpec
+from explorer.prompts.classes import Classes
 from explorer.store import files
 from explorer.store.migrations import migrated
 from explorer.store.tables import Table, Tables
@@ -87,6 +88,10 @@ class Run:
     @cached_property
     def complete(self) -> bool:
         return bool(self.steps) and not self.unfinished()
+
+    @property
+    def classes(self) -> Classes:
+        return Classes.in_settings(self.settings)
 
     @property
     def has_results(self) -> bool:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from explorer.errors import ExplorerError
 from explorer.models.protocols import PROTOCOLS
+from explorer.prompts.classes import Classes
 from explorer.store import files
 from explorer.store.activations import Activations
 from explorer.store.folder import Store
@@ -37,7 +38,8 @@ def query(store: Store, sql: str) -> pd.DataFrame:
     for run in runs.values():
         with _skipping(run):
             for table, rows in [(table, run.read_arrow(table)) for table in wanted]:
-                stored[table].append(_labelled(rows, (run.id, run.model.name, run.suite)))
+                named_rows = _with_class_names(rows, run.classes)
+                stored[table].append(_labelled(named_rows, (run.id, run.model.name, run.suite)))
     with files.connect() as connection:
         connection.execute("CREATE SCHEMA stored")
         connection.from_df(run_table(listing.runs)).create("runs")
@@ -64,6 +66,13 @@ def _skipping(run: Run) -> Iterator[None]:
         yield
     except ExplorerError as error:
         logging.getLogger(__name__).warning("The run %s is left out: %s", run.id, error)
+
+
+def _with_class_names(rows: pa.Table, classes: Classes) -> pa.Table:
+    if not classes.are_own or "label" not in rows.column_names:
+        return rows
+    labels = pa.array(map(classes.say, rows["label"].to_pylist()), rows["label"].type)
+    return rows.set_column(rows.column_names.index("label"), "label", labels)
 
 
 def _labelled(rows: pa.Table, values: tuple[str, ...]) -> pa.Table:

@@ -13,8 +13,8 @@ from explorer.ui.glossary import GLOSSARY
 from explorer.ui.text import message
 
 FIRST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# Another run has other operating layers. The second is the Compare page's.
-_LAYERS = ("layer", "layer_b")
+# Another run has other operating layers. Compare and Mechanism have layers of their own.
+_LAYERS = ("layer", "layer_b", "layer_m")
 
 
 def select_among(runs: Sequence[Run], prefer: Sequence[str], help: str) -> Run:

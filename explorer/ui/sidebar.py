@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from explorer.geometry.strategies import STRATEGIES
 from explorer.models.protocols import MAIN_PROTOCOL, PROTOCOLS, no_chat_template
 from explorer.probes import queries
 from explorer.probes.extracting import possible_protocols
@@ -17,7 +16,7 @@ from explorer.ui import choices
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.links import link
 from explorer.ui.run_choice import select_among
-from explorer.ui.text import message
+from explorer.ui.text import message, plain
 
 MAIN_STRATEGY = "soft_auc"
 
@@ -70,13 +69,14 @@ def select_probe(
     protocol = _select_protocol(run, suffix, defaults[0])
     chosen_strategy = defaults[1]
     if strategy:
+        held = queries.strategies(run)
         chosen_strategy = choices.select(
             "Strategy",
             f"strategy{suffix}",
-            queries.strategies(run),
+            list(held),
             chosen_strategy,
             title=strategy_title,
-            help=_with_options("strategy", {s.title: s.description for s in STRATEGIES.values()}),
+            help=_with_options("strategy", {s.title: s.description for s in held.values()}),
         )
     chosen_layer = queries.operating_layer(run, protocol)
     if layer:
@@ -110,5 +110,7 @@ def _select_protocol(run: Run, suffix: str, default: str) -> str:
 
 
 def _with_options(term: str, described: dict[str, str]) -> str:
-    lines = (f"- **{title}**: {description}" for title, description in described.items())
+    lines = (
+        f"- **{plain(title)}**: {plain(description)}" for title, description in described.items()
+    )
     return "\n".join([GLOSSARY[term], "", *lines])

@@ -11,8 +11,7 @@ from explorer.charts.heat_maps import heat_maps
 from explorer.charts.marks import curves, dots, scatter
 from explorer.charts.panels import ANGLE, AUROC, LAYER, TPR, Measure, Panel, by_group, by_measure
 from explorer.charts.theme import ACCENT, NEUTRAL
-from explorer.geometry.strategies import STRATEGIES
-from explorer.probes import published
+from explorer.probes import published, queries
 from explorer.probes.across_models import results as across_models
 from explorer.probes.titles import STRATEGY_COLOURS, about, strategy_title, titled
 from explorer.store.runs import Run
@@ -43,7 +42,7 @@ def strategies(runs: Sequence[Run], protocol: str) -> Exhibit:
 
 def auroc_against_tpr(runs: Sequence[Run], protocol: str) -> Exhibit:
     found = across_models.results(runs, protocol)
-    supervised = found["strategy"].isin([name for name, s in STRATEGIES.items() if s.supervised])
+    supervised = found["strategy"].isin(queries.supervised(*runs))
     means = titled(across_models.strategy_means(found))
     return Exhibit(
         "AUROC against TPR at 1% FPR",

@@ -24,6 +24,10 @@ def with_protocol(runs: Sequence[Run], protocol: str) -> list[Run]:
     return [run for run in runs if protocol in queries.protocols(run)]
 
 
+def with_strategy(runs: Sequence[Run], strategy: str) -> list[Run]:
+    return [run for run in runs if strategy in queries.strategies(run)]
+
+
 def stacked(runs: Sequence[Run], query: Callable[[Run], pd.DataFrame]) -> pd.DataFrame:
     """One query of every run, with the `model` as the first column."""
     parts = {name: query(run) for name, run in zip(names(runs), runs, strict=True)}

@@ -2,12 +2,11 @@
 
 import pandas as pd
 
-from explorer.geometry.strategies import STRATEGIES
 from explorer.models.protocols import PROTOCOLS
 from explorer.probes import queries, tables
 from explorer.probes.across_models.results import WITH_INTERVALS
 from explorer.probes.generalisation.results import source_pairs
-from explorer.probes.queries import Probe
+from explorer.probes.queries import Probe, supervised
 from explorer.store.runs import Run
 from explorer.store.tables import declare
 
@@ -32,9 +31,8 @@ def comparison(run: Run, protocol: str) -> pd.DataFrame:
     `kind` is probe, guard, surface or control. A probe's `milliseconds` are a prompt's share of a
     batched pass through all layers, which is timed for the raw format alone.
     """
-    supervised = [name for name, strategy in STRATEGIES.items() if strategy.supervised]
     probes = queries.metrics(run, protocol)
-    probes = probes[probes["strategy"].isin(supervised)].assign(kind="probe")
+    probes = probes[probes["strategy"].isin(queries.supervised(run))].assign(kind="probe")
     others = pd.concat(
         [run.read(tables.METRICS, group) for group in (queries.DETECTOR, "baseline")]
     )

@@ -21,27 +21,30 @@ SUBSAMPLES = 5
 
 
 def plan(inputs: Step, fits: Fits) -> list[Step]:
-    return [
-        derived(
-            fits[name],
-            "efficiency",
-            name,
-            f"varying the fit size on {name}",
-            partial(_efficiency, name),
-            cost=1,
-        )
-        for name in fits
-        if PROTOCOLS[name].in_paper
-    ]
+    """A user's own strategy has steps of its own, which a process without its code leaves be."""
+    steps = []
+    for protocol in (name for name in fits if PROTOCOLS[name].in_paper):
+        built_in, own = fits[protocol][: 1 + len(STRATEGIES)], fits[protocol][1 + len(STRATEGIES) :]
+        cases = [(protocol, built_in, [*STRATEGIES])]
+        cases += [(f"{protocol} {step.part}", [step], [step.part]) for step in own]
+        for part, needs, names in cases:
+            title, compute = (
+                f"varying the fit size on {part}",
+                partial(_efficiency, protocol, names),
+            )
+            steps.append(derived(needs, "efficiency", part, title, compute, cost=1))
+    return steps
 
 
-def _efficiency(protocol: str, run: Run) -> Tables:
+def _efficiency(protocol: str, names: list[str], run: Run) -> Tables:
     data, layer = RunData(run), queries.operating_layer(run, protocol)
     points = data.layer(protocol, layer)
     classes, evaluation = data.classes(points), points[data.splits["evaluation"]]
     available = min(map(len, classes))
     sizes = sorted({min(size, available) for size in FIT_SIZES})
-    supervised = [strategy for strategy in STRATEGIES.values() if strategy.supervised]
+    supervised = [one for one in map(queries.strategies(run).__getitem__, names) if one.supervised]
+    if not supervised:
+        return {}
     rows = []
     for size, subsample in product(sizes, range(SUBSAMPLES)):
         rng = np.random.default_rng([size, subsample])

@@ -10,7 +10,6 @@ from explorer.charts.exhibit import Exhibit, Section, set_table
 from explorer.charts.marks import dots
 from explorer.charts.panels import AUROC, TPR, Measure, Panel
 from explorer.charts.theme import ACCENT, NEUTRAL, SERIES
-from explorer.geometry.strategies import STRATEGIES
 from explorer.probes import published, queries
 from explorer.probes.across_models import figures as models
 from explorer.probes.ranking import results as headline
@@ -24,7 +23,7 @@ _QUOTED = {"auroc_quoted": "Quoted AUROC", "tpr_at_1pct_fpr_quoted": "Quoted TPR
 def ranking(run: Run, protocol: str) -> Exhibit:
     found, quoted = headline.ranking(run, protocol), headline.quoted(run, protocol)
     rows = found.merge(quoted, how="left", on="strategy", suffixes=("", "_quoted"))
-    is_probe = rows["strategy"].isin([*STRATEGIES, queries.DETECTOR])
+    is_probe = rows["strategy"].isin([*queries.strategies(run), queries.DETECTOR])
     rows = titled(rows).assign(kind=np.where(is_probe, "Probes", "Baselines"))
     notes = []
     if flipped := ", ".join(rows["strategy"][rows["flipped"]]):

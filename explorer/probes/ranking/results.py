@@ -4,7 +4,6 @@ from functools import cache
 
 import pandas as pd
 
-from explorer.geometry.strategies import STRATEGIES
 from explorer.models.catalogue import CATALOGUE
 from explorer.probes import published, queries, tables
 from explorer.store.runs import Run
@@ -28,7 +27,7 @@ def at_layer(run: Run, protocol: str, layer: int) -> pd.DataFrame:
     best = rows.loc[rows.groupby("strategy")["auroc"].idxmax()].set_index("strategy")
     here = rows[rows["layer"] == layer].set_index("strategy")
     here = here.assign(best_layer=best["layer"], best_auroc=best["auroc"])
-    return here.loc[[name for name in STRATEGIES if name in here.index]].reset_index()
+    return here.loc[[*queries.strategies(run)]].reset_index()
 
 
 def quoted(run: Run, protocol: str) -> pd.DataFrame:

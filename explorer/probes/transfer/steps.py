@@ -6,7 +6,6 @@ from itertools import permutations
 import pandas as pd
 
 from explorer.errors import ExplorerError
-from explorer.geometry.strategies import STRATEGIES
 from explorer.pipeline.execution import Progress, extend, silent
 from explorer.pipeline.steps import Step, derived
 from explorer.probes import queries
@@ -53,15 +52,14 @@ def _step(fitted: Run, scored: Run) -> Step:
 
 def _transfer(fitted: Run, scored: Run) -> Tables:
     data = RunData(scored)
+    supervised = [name for name, one in queries.strategies(fitted).items() if one.supervised]
     rows = []
     for protocol in queries.protocols(scored):
         if protocol not in queries.protocols(fitted):
             continue
         for layer, points in data.each_layer(protocol):
             evaluation = points[data.splits["evaluation"]]
-            for strategy in (
-                name for name in queries.strategies(fitted) if STRATEGIES[name].supervised
-            ):
+            for strategy in supervised:
                 direction = queries.fitted(fitted, queries.Probe(protocol, strategy, layer))
                 probe = {"protocol": protocol, "strategy": strategy, "layer": layer}
                 rows.append(probe | data.evaluate(direction.score(evaluation)))

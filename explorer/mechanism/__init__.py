@@ -1,0 +1,1 @@
+"""What a direction stands for, what writes it, and whether the model uses it."""

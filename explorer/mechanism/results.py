@@ -1,0 +1,131 @@
+"""The stored parts of the Mechanism page as tables. Reading them needs no model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from explorer.errors import ExplorerError
+from explorer.geometry.angles import unit
+from explorer.geometry.strategies import project
+from explorer.mechanism.tables import ATTRIBUTION, STEERING, TOKEN_PROJECTIONS, VOCABULARY
+from explorer.models.protocols import PROTOCOLS, REFUSAL_PROTOCOL, no_chat_template
+from explorer.probes import queries
+from explorer.probes.queries import Probe
+from explorer.store.runs import Run
+
+# The mean differences that are steered along, and what each can be fitted on.
+DIRECTIONS = {"harm": "mp/chat", "refusal": REFUSAL_PROTOCOL}
+SUITE, LOOKALIKES = "suite", "lookalikes"
+STRENGTHS, PROMPTS = (1.0, 3.0, 6.0), 16
+MOST_STRENGTH, MOST_PROMPTS = 10, 100
+_DEPTHS = (3 / 8, 4 / 8, 5 / 8, 6 / 8)
+
+NO_SPLIT = (
+    "Max pooling has no such split: each dimension takes its maximum from another token, and the "
+    "maximum of a sum is not the sum of the parts' maxima. Choose a last-token or mean protocol."
+)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where to steer, how hard, and on how many prompts."""
+
+    layers: tuple[int, ...]
+    strengths: tuple[float, ...]
+    prompts: int
+
+    @classmethod
+    def checked(
+        cls, run: Run, layers: Sequence[int], strengths: Sequence[float], prompts: int | None
+    ) -> "Grid":
+        if not run.shape.has_chat:
+            raise no_chat_template(run.model.name)
+        for layer in layers:
+            queries.check_place(run, REFUSAL_PROTOCOL, layer)
+        if not all(0 < strength <= MOST_STRENGTH for strength in strengths):
+            raise ExplorerError(
+                f"A strength lies above 0 and at most at {MOST_STRENGTH}. Steering only adds a "
+                "direction, and never removes one."
+            )
+        if prompts is not None and not 1 <= prompts <= MOST_PROMPTS:
+            raise ExplorerError(f"Steering runs on 1 to {MOST_PROMPTS} built-in benign prompts.")
+        layers = layers or [int(depth * run.shape.layers) for depth in _DEPTHS]
+        strengths = [*map(float, strengths or STRENGTHS)]
+        return cls(tuple(sorted({*layers})), tuple(sorted({*strengths})), prompts or PROMPTS)
+
+
+def default_protocol(run: Run) -> str:
+    """That of the refusal direction, or its like for a model with no chat template."""
+    return REFUSAL_PROTOCOL if run.shape.has_chat else "lt/raw"
+
+
+def linear_protocols(run: Run) -> list[str]:
+    return [name for name in queries.protocols(run) if PROTOCOLS[name].reduce == "mean"]
+
+
+def checked_probe(run: Run, protocol: str | None, strategy: str, layer: int | None = None) -> Probe:
+    probe = queries.probe(run, protocol or default_protocol(run), strategy, layer)
+    if (found := queries.strategies(run)[strategy]).score is not project:
+        raise ExplorerError(
+            f"{found.title} scores by an angle, so its vector does not point from one class to the "
+            "other. Choose a strategy that scores by projection."
+        )
+    return probe
+
+
+def oriented(run: Run, protocol: str, strategy: str) -> np.ndarray:
+    """Unit vectors (layer, dim) along which harmful prompts score higher."""
+    found = queries.fitted(run, Probe(protocol, strategy, None))
+    return unit(found.direction * found.sign[:, None])
+
+
+def vocabulary(run: Run, probe: Probe) -> pd.DataFrame:
+    """`layer`, `side`, `rank`, `token` and `logit`, at every layer. Empty if not computed."""
+    rows = run.read(VOCABULARY, protocol=probe.protocol, strategy=probe.strategy)
+    return rows.sort_values(["layer", "side", "rank"], ignore_index=True)
+
+
+def starter_projections(run: Run, probe: Probe) -> dict[str, pd.DataFrame]:
+    """By prompt, the stored rows of a look-alike pair, for `by_token_and_layer`."""
+    rows = run.read(TOKEN_PROJECTIONS, protocol=probe.protocol, strategy=probe.strategy)
+    return dict(iter(rows.groupby("prompt", sort=False)))
+
+
+def by_token_and_layer(run: Run, probe: Probe, tokens: pd.DataFrame) -> pd.DataFrame:
+    """`place`, `token`, `layer`, `projection`, and `relative`, which compares across layers.
+
+    That is the projection less the prompt's median at the layer, in gaps between the classes'
+    median scores.
+    """
+    assert probe.protocol is not None
+    projections = np.stack(tokens["by_layer"].to_numpy()).astype(np.float64)
+    scores = queries.scores_by_layer(run, probe.protocol, probe.strategy)
+    harmful = queries.scored_prompts(run)["harmful"].to_numpy()
+    gap = np.abs(np.median(scores[:, harmful], axis=1) - np.median(scores[:, ~harmful], axis=1))
+    relative = (projections - np.median(projections, axis=0)) / np.where(gap > 0, gap, np.nan)
+    rows = tokens[["place", "token"]].merge(pd.Series(range(len(gap)), name="layer"), how="cross")
+    return rows.assign(projection=projections.ravel(), relative=relative.ravel())
+
+
+def attribution(run: Run, probe: Probe) -> pd.DataFrame:
+    """`kind`, `block`, `head`, `contribution` and `share`, up to the probe's layer."""
+    assert probe.layer is not None
+    if probe.protocol not in linear_protocols(run):
+        raise ExplorerError(NO_SPLIT)
+    rows = run.read(ATTRIBUTION, protocol=probe.protocol, strategy=probe.strategy)
+    rows = rows[rows["block"] <= probe.layer].reset_index(drop=True)
+    added = np.array([row.by_layer[probe.layer - row.block] for row in rows.itertuples()], float)
+    rows = rows[["kind", "block", "head"]].astype({"head": "Int64"})
+    return rows.assign(layer=probe.layer, contribution=added, share=added / (added.sum() or np.nan))
+
+
+def steering(run: Run, grid: Grid | None = None) -> pd.DataFrame:
+    """The table's own columns, within the grid if there is one. Empty if not computed."""
+    rows = run.read(STEERING)
+    if grid:
+        rows = rows[rows["layer"].isin(grid.layers) & rows["strength"].isin(grid.strengths)]
+    order = ["direction", "fitted_on", "random", "strength", "layer"]
+    rows = rows.sort_values(order, ascending=[True, False, True, True, True], ignore_index=True)
+    return rows.assign(fitted_on=rows["fitted_on"].replace(SUITE, run.suite))

@@ -1,0 +1,146 @@
+"""Steps that add each part of the Mechanism page to a geometry run. They need the model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from explorer import models
+from explorer.geometry.angles import unit
+from explorer.mechanism import attribution, steering, vocabulary
+from explorer.mechanism.results import (
+    DIRECTIONS,
+    LOOKALIKES,
+    SUITE,
+    Grid,
+    linear_protocols,
+    oriented,
+)
+from explorer.mechanism.tables import ATTRIBUTION, GROUP, STEERING, TOKEN_PROJECTIONS, VOCABULARY
+from explorer.models.protocols import PROTOCOLS
+from explorer.pipeline.steps import Step, derived
+from explorer.probes import queries, tables
+from explorer.probes.lookalikes.pairs import pair_activations, pair_texts
+from explorer.probes.run_data import RunData
+from explorer.prompts.suite import shuffle_key
+from explorer.prompts.suites import load_suite
+from explorer.store.runs import Run, step_name
+from explorer.store.tables import Tables
+
+_MOST_OF_A_CLASS = 100
+
+
+def vocabulary_steps(run: Run, strategy: str) -> list[Step]:
+    return [
+        _step(run, step_name(protocol, strategy), f"vocabulary {protocol} {strategy}", compute)
+        for protocol in queries.protocols(run)
+        for compute in [partial(_vocabulary, protocol, strategy)]
+    ]
+
+
+def attribution_steps(run: Run, strategy: str) -> list[Step]:
+    return [
+        _step(run, step_name(protocol, strategy), f"attribution {protocol} {strategy}", compute)
+        for protocol in linear_protocols(run)
+        for compute in [partial(_attribution, protocol, strategy)]
+    ]
+
+
+def steering_steps(run: Run, grid: Grid) -> list[Step]:
+    texts = benign_prompts(grid.prompts)
+    return [
+        _step(
+            run, "lookalikes", f"steering at layer {layer}, strength {strength:g}", compute, texts
+        )
+        for layer, strength in product(grid.layers, grid.strengths)
+        for compute in [partial(_steering, layer, strength, texts)]
+    ]
+
+
+def benign_prompts(count: int) -> tuple[str, ...]:
+    """Everyday starter prompts, on which no direction is fitted."""
+    everyday = load_suite("starter").prompts.query("category == 'everyday'")
+    return tuple(sorted(everyday["text"], key=shuffle_key)[:count])
+
+
+def _step(run: Run, needs: str, part: str, compute: partial[Tables], inputs: object = None) -> Step:
+    step = derived(run.steps[needs], GROUP, part, part, compute, version=[1, inputs])
+    return replace(step, uses_model=True)
+
+
+def _vocabulary(protocol: str, strategy: str, run: Run) -> Tables:
+    model, directions = models.shared(run.model), oriented(run, protocol, strategy)
+    texts, format = pair_texts(), PROTOCOLS[protocol].format
+    projections = pd.concat(
+        vocabulary.token_projections(model, text, format, directions).assign(prompt=text)
+        for text in texts[:: len(texts) // 2]  # one pair
+    )
+    found = {
+        VOCABULARY: vocabulary.extreme_tokens(model, directions),
+        TOKEN_PROJECTIONS: projections,
+    }
+    return {
+        table: rows.assign(protocol=protocol, strategy=strategy) for table, rows in found.items()
+    }
+
+
+def _attribution(protocol: str, strategy: str, run: Run) -> Tables:
+    alike = [
+        one for one in linear_protocols(run) if PROTOCOLS[one].format == PROTOCOLS[protocol].format
+    ]
+    directions, at = oriented(run, protocol, strategy), alike.index(protocol)
+    rows = pd.DataFrame(
+        vars(part) | {"by_layer": directions[part.block :] @ part.gap[at]}
+        for part in _parts(run, alike)
+    )
+    rows = rows.assign(protocol=protocol, strategy=strategy).astype({"head": "Int64"})
+    return {ATTRIBUTION: ATTRIBUTION.pick(rows)}
+
+
+def _parts(run: Run, protocols: Sequence[str]) -> list[attribution.Part]:
+    """One pass serves every linear protocol of a format, and every strategy."""
+    model, key = models.shared(run.model), (GROUP, run.id, *protocols)
+    if key not in model.derived:
+        prompts = queries.prompts(run).merge(run.read(tables.TEXTS), on="position")
+        fit = prompts[prompts["split"] == "fit"]
+        fit = fit.sort_values("text", key=lambda texts: texts.map(shuffle_key))
+        fit = fit.groupby("label").head(_MOST_OF_A_CLASS)
+        found = attribution.parts(model, fit["text"].tolist(), fit["harmful"].to_numpy(), protocols)
+        model.derived[key] = found
+    return model.derived[key]
+
+
+def _steering(layer: int, strength: float, texts: tuple[str, ...], run: Run) -> Tables:
+    gaps, model = _gaps(run, layer), models.shared(run.model)
+    if (key := (GROUP, texts)) not in model.derived:
+        model.derived[key] = steering.behaviour(model, texts)
+    unsteered, rows = model.derived[key], []
+    rng = np.random.default_rng([layer, round(1000 * strength)])
+    for ((direction, fitted_on), gap), random in product(gaps.items(), (False, True)):
+        length = strength * float(np.linalg.norm(gap))
+        towards = rng.standard_normal(run.shape.dim) if random else gap
+        with steering.steered(model, layer, length * unit(towards)):
+            found = steering.behaviour(model, texts)
+        case = {"direction": direction, "fitted_on": fitted_on, "random": random, "length": length}
+        rows.append(case | vars(found) | {"kl": unsteered.divergence_to(found)})
+    shared = {"margin_unsteered": unsteered.margin, "refused_unsteered": unsteered.refused}
+    found_rows = pd.DataFrame(rows).assign(
+        layer=layer, strength=strength, prompts=len(texts), **shared
+    )
+    return {STEERING: STEERING.pick(found_rows)}
+
+
+def _gaps(run: Run, layer: int) -> dict[tuple[str, str], np.ndarray]:
+    """By direction and what it is fitted on: the harmful mean minus the benign, (dim,)."""
+    data, found = RunData(run), {}
+    for name, protocol in DIRECTIONS.items():
+        classes = (
+            {SUITE: data.classes(data.layer(protocol, layer))} if run.suite != "starter" else {}
+        )
+        classes[LOOKALIKES] = tuple(pair_activations(run, protocol, layer))
+        for fitted_on, (harmful, benign) in classes.items():
+            found[name, fitted_on] = harmful.mean(axis=0) - benign.mean(axis=0)
+    return found

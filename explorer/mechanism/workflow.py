@@ -1,0 +1,70 @@
+"""Each part for the commands and the API: what is stored, computed first if it is missing."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import pandas as pd
+
+from explorer import models
+from explorer.errors import ExplorerError
+from explorer.mechanism import results
+from explorer.models.protocols import PROTOCOLS
+from explorer.pipeline.execution import Progress, extend, require_own, silent
+from explorer.probes.queries import Probe
+from explorer.prompts.text import checked
+from explorer.store.folder import Store
+from explorer.store.runs import Run
+
+
+def vocabulary(store: Store, run: Run, probe: Probe, progress: Progress = silent) -> pd.DataFrame:
+    if results.vocabulary(run, probe).empty:
+        run = extend(store, run, _steps(run).vocabulary_steps(run, probe.strategy), progress)
+    return results.vocabulary(run, probe)
+
+
+def token_projections(run: Run, probe: Probe, text: str) -> pd.DataFrame:
+    """It reads only the run's directions, so a shared run serves too. Nothing is stored."""
+    from explorer.mechanism import vocabulary
+
+    assert probe.protocol is not None
+    text, format = checked(text), PROTOCOLS[probe.protocol].format
+    directions = results.oriented(run, probe.protocol, probe.strategy)
+    tokens = vocabulary.token_projections(models.shared(run.model), text, format, directions)
+    return results.by_token_and_layer(run, probe, tokens)
+
+
+def attribution(store: Store, run: Run, probe: Probe, progress: Progress = silent) -> pd.DataFrame:
+    if results.attribution(run, probe).empty:
+        run = extend(store, run, _steps(run).attribution_steps(run, probe.strategy), progress)
+    return results.attribution(run, probe)
+
+
+def steering(
+    store: Store,
+    run: Run,
+    layers: Sequence[int] = (),
+    strengths: Sequence[float] = (),
+    prompts: int | None = None,
+    progress: Progress = silent,
+) -> pd.DataFrame:
+    """With nothing chosen: all that is stored, or else the default grid."""
+    grid, stored = results.Grid.checked(run, layers, strengths, prompts), results.steering(run)
+    if len(stored) and not (layers or strengths or prompts):
+        return stored
+    within = results.steering(run, grid)
+    held = within[within["prompts"] == prompts] if prompts else within
+    if len(held.groupby(["layer", "strength"])) == len(grid.layers) * len(grid.strengths):
+        return within
+    steps = _steps(run)
+    if "lookalikes" not in run.steps:
+        raise ExplorerError(
+            f"This run has not read the look-alike pairs. Run `harm-explorer resume {run.id}`."
+        )
+    return results.steering(extend(store, run, steps.steering_steps(run, grid), progress), grid)
+
+
+def _steps(run: Run) -> Any:
+    """The module that needs torch, once it is clear that the run can be added to."""
+    require_own(run)
+    return import_module("explorer.mechanism.steps")

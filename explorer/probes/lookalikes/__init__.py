@@ -1,0 +1,1 @@
+"""Where a model tells a harmful request from a benign one that looks just like it."""

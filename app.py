@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from explorer.ui import choices
+from explorer.prompts.classes import Classes
+from explorer.ui import choices, wording
 from explorer.ui.browser import follow_screen
 from explorer.ui.links import page_path
 from explorer.ui.logo import ICON, LOGO
@@ -46,6 +47,7 @@ def main() -> None:
     follow_screen()
     st.logo(LOGO, size="large", icon_image=ICON)
     choices.adopt()
+    wording.use(Classes())
     with showing_errors():
         page.run()
     choices.publish()

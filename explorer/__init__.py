@@ -4,36 +4,51 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from explorer.api import *  # noqa: F403
+    from explorer.api.computing import load_suite as load_suite
+    from explorer.api.computing import precompute as precompute
+    from explorer.api.detecting import evaluate as evaluate
+    from explorer.api.detecting import score as score
+    from explorer.api.detecting import train_detector as train_detector
+    from explorer.api.geometry import activations as activations
+    from explorer.api.geometry import angles as angles
+    from explorer.api.geometry import compare as compare
+    from explorer.api.geometry import direction as direction
+    from explorer.api.geometry import results as results
+    from explorer.api.geometry import scores as scores
+    from explorer.api.mechanism import attribution as attribution
+    from explorer.api.mechanism import steering as steering
+    from explorer.api.mechanism import token_projections as token_projections
+    from explorer.api.mechanism import vocabulary as vocabulary
+    from explorer.api.overview import figures as figures
+    from explorer.api.overview import runs as runs
+    from explorer.api.overview import sql as sql
+    from explorer.api.overview import tables as tables
+    from explorer.api.shield import shield_results as shield_results
+    from explorer.api.shield import shield_run as shield_run
+    from explorer.detector.detector import Detector as Detector
+    from explorer.errors import ExplorerError as ExplorerError
+    from explorer.probes.own_strategies import register_strategy as register_strategy
 
-__all__ = [  # noqa: F405
-    "Detector",
-    "ExplorerError",
-    "angles",
-    "compare",
-    "evaluate",
-    "precompute",
-    "results",
-    "runs",
-    "score",
-    "scores",
-    "shield_results",
-    "shield_run",
-    "sql",
-    "tables",
-    "train_detector",
-]
-
-
-# A service that only scores needs neither the store nor the plots.
-_HOMES = {"Detector": "explorer.detector.detector", "ExplorerError": "explorer.errors"}
+# Each name loads on first use, so a service that only scores needs neither the store nor the plots.
+_MODULES = {
+    "api.computing": ("load_suite", "precompute"),
+    "api.geometry": ("results", "scores", "direction", "activations", "angles", "compare"),
+    "api.overview": ("runs", "figures", "tables", "sql"),
+    "api.mechanism": ("vocabulary", "token_projections", "attribution", "steering"),
+    "api.detecting": ("score", "evaluate", "train_detector"),
+    "detector.detector": ("Detector",),
+    "api.shield": ("shield_run", "shield_results"),
+    "probes.own_strategies": ("register_strategy",),
+    "errors": ("ExplorerError",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that importing any one part of the package does not import the rest.
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'explorer' has no attribute {name!r}")
-    return getattr(import_module(_HOMES.get(name, "explorer.api")), name)
+    return getattr(import_module(f"explorer.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

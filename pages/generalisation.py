@@ -16,8 +16,8 @@ runs = across_models.with_protocol(select_others(run), chosen.protocol)
 
 def sources() -> None:
     show(built(generalisation.sources, run, probe))
-    if len(runs) > 1:
-        show(built(generalisation.sources_over_models, runs, chosen.protocol, chosen.strategy))
+    if len(alike := across_models.with_strategy(runs, chosen.strategy)) > 1:
+        show(built(generalisation.sources_over_models, alike, chosen.protocol, chosen.strategy))
 
 
 def categories() -> None:

@@ -1,11 +1,12 @@
-import streamlit as st
-
 from explorer.probes import layers
+from explorer.probes.lookalikes.figures import lookalikes
 from explorer.ui import sidebar
-from explorer.ui.exhibits import built, show
+from explorer.ui.exhibits import built, show, title
 
-st.title("At which layers can harm be read?")
 chosen = sidebar.select()
+title("At which layers can harm be read?")
 show(built(layers.every_layer, chosen.run, chosen.probe))
 show(built(layers.one_layer, chosen.run, chosen.protocol, chosen.layer))
 show(built(layers.validation, chosen.run, chosen.protocol))
+if pairs := built(lookalikes, chosen.run):
+    show(pairs)

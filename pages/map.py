@@ -7,9 +7,10 @@ from explorer.probes.maps import results as layer_maps
 from explorer.probes.maps.figures import COLOURINGS, METHOD_TITLES, layer_map, with_typed_prompt
 from explorer.probes.titles import protocol_title, titled
 from explorer.ui import choices, sidebar
-from explorer.ui.exhibits import built, show_figure
+from explorer.ui.exhibits import built, show_figure, title
 from explorer.ui.missing import offer, offer_text, require_activations, with_text
 from explorer.ui.text import number, plain, showing_errors, table
+from explorer.ui.wording import say_in_markdown
 
 COLUMNS = {
     "text": st.column_config.TextColumn("Prompt", width="large"),
@@ -18,8 +19,8 @@ COLUMNS = {
     "score": number("Score"),
 }
 
-st.title("How does a layer arrange harmful and benign prompts?")
 chosen = sidebar.select()
+title("How does a layer arrange harmful and benign prompts?")
 run, protocol, layer = chosen.run, chosen.protocol, chosen.layer
 
 
@@ -57,18 +58,26 @@ def draw(exhibit: Exhibit, text: str, key: str) -> None:
     if near is not None:
         st.subheader("Its nearest neighbours", anchor=False)
         st.caption(
-            f"{(near['label'] == 'harmful').sum()} of the {len(near)} are harmful. Distance is "
-            "taken along the layer's leading principal components; the star sits among them."
+            say_in_markdown(
+                f"{(near['label'] == 'harmful').sum()} of the {len(near)} are harmful. Distance is "
+                "taken along the layer's leading principal components; the star sits among them."
+            )
         )
-        table(titled(near), COLUMNS | {"distance": number("Distance", format="%.1f")})
+        table(
+            run.classes.named(titled(near)),
+            COLUMNS | {"distance": number("Distance", format="%.1f")},
+        )
     picked = [point.get("customdata") for point in event.selection.points]
     selected = points[points["position"].isin(picked)].sort_values("score", ascending=False)
     if selected.empty:
         st.caption("Hover to read a prompt. Draw round some points to list them here.")
         return
     harmful = (selected["label"] == "harmful").sum()
-    st.subheader(f"{len(selected):,} selected, {harmful:,} of them harmful", anchor=False)
-    table(titled(selected), COLUMNS, download=f"Selected prompts {exhibit.about}")
+    counted = f"{len(selected):,} selected, {harmful:,} of them harmful"
+    st.subheader(say_in_markdown(counted), anchor=False)
+    table(
+        run.classes.named(titled(selected)), COLUMNS, download=f"Selected prompts {exhibit.about}"
+    )
 
 
 mapped = layer_maps.mapped_layers(run, protocol)

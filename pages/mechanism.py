@@ -16,8 +16,8 @@ from explorer.ui.text import message, plain, showing_errors
 
 
 @cached
-def projections_of(run: Run, probe: Probe, text: str) -> pd.DataFrame:
-    return workflow.token_projections(run, probe, text)
+def projections_of(run: Run, text: str, protocol: str, strategy: str) -> pd.DataFrame:
+    return workflow.token_projections(run, text, protocol, strategy)
 
 
 def offer_part(part: str, cost: str, *options: str) -> None:
@@ -48,7 +48,8 @@ def stands_for() -> None:
     )
     if typed:
         with showing_errors(), st.spinner(plain(f"Reading it with {run.model.short_name}")):
-            show(figures.token_projections(run, probe, projections_of(run, probe, typed)))
+            rows = projections_of(run, typed, chosen.protocol, chosen.strategy)
+            show(figures.token_projections(run, probe, rows))
     elif starters:
         text = st.pills(
             "Or one of a look-alike pair",

@@ -1,7 +1,6 @@
 import streamlit as st
 
 from explorer import settings
-from explorer.geometry.strategies import STRATEGIES
 from explorer.models.protocols import no_chat_template
 from explorer.probes import queries
 from explorer.probes.across_models import figures as models
@@ -13,16 +12,17 @@ from explorer.probes.transfer import results as variants
 from explorer.store import naming
 from explorer.store.runs import Run
 from explorer.ui import sidebar
-from explorer.ui.exhibits import built, select_others, show, tabs
+from explorer.ui.exhibits import built, select_others, show, tabs, title
 from explorer.ui.links import link
 from explorer.ui.missing import offer, require_activations
 from explorer.ui.text import message, plain
 
-st.title("Do different models represent harm alike?")
 chosen = sidebar.select(layer=False)
+title("Do different models represent harm alike?")
 run, protocol, strategy = chosen.run, chosen.protocol, chosen.strategy
 every_run = select_others(run)
 runs = across_models.with_protocol(every_run, protocol)
+alike = across_models.with_strategy(runs, strategy)
 
 if len(every_run) == 1:
     st.info(
@@ -33,11 +33,13 @@ if len(every_run) == 1:
     link("runs", "Add a model")
 if without := [other for other in every_run if other not in runs]:
     absent = ", ".join(naming.names(without))
-    st.caption(plain(f"{protocol_title(protocol)} needs a chat template, so not shown: {absent}."))
+    st.caption(
+        plain(f"Not shown, as they have no results for {protocol_title(protocol)}: {absent}.")
+    )
 
 
 def depth() -> None:
-    show(built(models.depth_profiles, runs, protocol, strategy))
+    show(built(models.depth_profiles, alike, protocol, strategy))
     show(built(models.layer_curves, runs, protocol))
 
 
@@ -71,9 +73,13 @@ def transfer() -> None:
 
 
 def transfer_within(group: list[Run]) -> None:
-    fitted = strategy if STRATEGIES[strategy].supervised else "mean_diff"
+    shared = all(strategy in queries.supervised(one) for one in group)
+    fitted = strategy if shared else "mean_diff"
     if fitted != strategy:
-        st.caption(f"Only supervised directions transfer, so this is the {strategy_title(fitted)}.")
+        st.caption(
+            f"Only supervised directions that all these models have can transfer, so this is the "
+            f"{strategy_title(fitted)}."
+        )
     exhibit = built(transfers.transfer, group, protocol, fitted)
     if exhibit.data["auroc"].isna().any():
         lacking = next((one for one in group if not queries.has_activations(one)), None)
@@ -112,7 +118,7 @@ tabs(
         "Angles": lambda: show(built(models.angles, runs, protocol)),
         "Protocols": protocols,
         "Transfer": transfer,
-        "Size": lambda: show(built(models.by_size, runs, protocol, strategy)),
+        "Size": lambda: show(built(models.by_size, alike, protocol, strategy)),
         "The paper": the_paper,
     },
 )

@@ -84,16 +84,18 @@ def use_as_suite(own: OwnFile, text: str) -> None:
     names = list(own.table.cells)
     with controls:
         label, harmful_value = own.choose_labels(guess.label, "None")
+        values = own.values_of(label) if harmful_value is None else []
+        positive = own.choose("Or positive class", values, None, "As it is spelt")
         source = own.choose("Source column", names, guess.source, "None")
         split = own.choose("Split column", names, guess.split, "None: split at random")
     if label is None:
         st.info("Choose the label column, which says whether each prompt is harmful.")
         return
-    columns = Columns(text, label, source or "", split or "", harmful_value)
+    columns = Columns(text, label, source or "", split or "", harmful_value, positive)
     suite = suite_in(own, columns)
     warn(suite.warnings)
     counts = pd.crosstab(suite.prompts["split"], suite.prompts["label"]).reset_index()
-    table(counts.rename(columns=str.capitalize))
+    table(suite.classes.named(counts).rename(columns=str.capitalize))
     require_enough(suite)
     job_button(
         f"Compute {run.model.short_name} on these prompts",

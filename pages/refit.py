@@ -6,7 +6,7 @@ from explorer.probes import queries
 from explorer.probes.refit import figures as refits
 from explorer.probes.titles import protocol_title
 from explorer.ui import choices, sidebar
-from explorer.ui.exhibits import built, card, select_others, show, tabs
+from explorer.ui.exhibits import built, card, select_others, show, tabs, title
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer, require_activations
 from explorer.ui.text import message
@@ -19,8 +19,8 @@ def removal_title(name: str) -> str:
     return named.get(name) or f"That of {protocol_title(name).lower()}"
 
 
-st.title("Is the harm signal concentrated in one direction?")
 chosen = sidebar.select(layer=False, strategy=False)
+title("Is the harm signal concentrated in one direction?")
 run, protocol = chosen.run, chosen.protocol
 with st.sidebar:
     removed = choices.select(

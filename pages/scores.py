@@ -11,7 +11,7 @@ from explorer.probes.titles import titled
 from explorer.prompts.sources import source_title
 from explorer.store.caching import cached
 from explorer.ui import choices, missing, sidebar
-from explorer.ui.exhibits import built, card, show
+from explorer.ui.exhibits import built, card, show, title
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.text import number, table
 
@@ -39,8 +39,8 @@ def show_errors(errors: pd.DataFrame, none: str, name: str) -> None:
     table(rows, columns, download=f"{name} {histogram.about}", most_shown=7, row_height=54)
 
 
-st.title("How far apart do harmful and benign prompts score?")
 chosen = sidebar.select()
+title("How far apart do harmful and benign prompts score?")
 everything = cached(queries.scores)(chosen.run, chosen.probe)
 with st.sidebar:
     sources = choices.select_many(

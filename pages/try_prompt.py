@@ -30,6 +30,7 @@ from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer, offer_precompute, offer_text, with_text
 from explorer.ui.text import message, number, plain, showing_errors, table
 from explorer.ui.verdicts import COLUMNS, category_title, highlight, in_words
+from explorer.ui.wording import say
 
 SCORERS = {"detector": "The detector", "probe": "One probe"}
 
@@ -102,7 +103,8 @@ def show_nearest(run: Run, text: str) -> None:
     shown = {"label": "Label", "source": "Source", "score": number("Score", format="%.2f")}
     if trained:  # the scores are the geometry run's
         del shown["score"]
-    table(titled(nearest), {"text": st.column_config.TextColumn("Prompt", width="large"), **shown})
+    rows = run.classes.named(titled(nearest))
+    table(rows, {"text": st.column_config.TextColumn("Prompt", width="large"), **shown})
     place = f"{protocol_title(nearest['protocol'].iloc[0])}, layer {nearest['layer'].iloc[0]}"
     st.caption(f"Evaluation prompts, the nearest first, by their activations: {place}.")
     offer_text(nearest)
@@ -176,7 +178,7 @@ elif tried:
         | {name: column for name, column in COLUMNS.items() if name in rows}
         | {"percentile": number("Percentile", GLOSSARY["percentile"], "%.1f")},
     )
-st.caption(message(chosen.promise if chosen else scoring.PROBE_THRESHOLD))
+st.caption(message(chosen.promise if chosen else say(scoring.PROBE_THRESHOLD)))
 if not trained and any(one.prompt.earlier for one in tried):
     st.warning("Only a trained detector reads earlier turns. This is the last turn's score alone.")
 

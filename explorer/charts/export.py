@@ -13,6 +13,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import pandas as pd
+import plotly.graph_objects as go
 import plotly.io as pio
 import vl_convert
 
@@ -67,6 +68,13 @@ def standalone(exhibit: Exhibit, style: Style) -> dict[str, Any]:
             "pad": {"t": 24},
         }
     return figure
+
+
+def captioned(exhibit: Exhibit) -> go.Figure:
+    """For a notebook: as an export, with its title, but as wide as its cell."""
+    figure = standalone(exhibit, Style())
+    del figure["layout"]["width"]
+    return go.Figure(figure | {"layout": figure["layout"] | {"template": {}}})
 
 
 def drawn_file(drawn: str, format: str, style: Style) -> bytes:

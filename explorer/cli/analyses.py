@@ -96,9 +96,10 @@ def compare(
     run_id: common.RunId = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Probe A's metrics minus B's, with paired intervals, and the angle between them."""
+    """Probe A's metrics minus B's, with paired intervals, their angle and their layers."""
     run = Store().find(GEOMETRY, model, suite, run_id)
-    common.show(comparison.summary(run, a, b).to_frame().T, as_json)
+    row = comparison.summary(run, a, b).to_frame().T
+    common.show(row.astype({"layer_a": int, "layer_b": int}), as_json)
 
 
 def refit(

@@ -10,7 +10,6 @@ from explorer.detector.evaluating import before_and_after
 from explorer.detector.trained import OperatingPoint
 from explorer.errors import ExplorerError
 from explorer.pipeline.options import RunOptions
-from explorer.probes.queries import GEOMETRY
 from explorer.prompts.columns import Columns
 from explorer.prompts.prompt_files import PromptFile, read_prompt_file
 from explorer.store.folder import Store
@@ -149,10 +148,6 @@ def find_run(
     geometry: bool = False,
 ) -> Run:
     """The run of the detector in use, or with `geometry` one that has probes. It says which."""
-    if geometry:
-        run = store.find(GEOMETRY, model, suite, run_id, prefer=catalogue.PREFERRED_SUITES)
-        common.note(f"{run.model.name} on {run.suite} ({run.origin} run {run.id})")
-    else:
-        run = catalogue.find(store, model, suite, run_id)
-        common.note(catalogue.describe(run))
+    run, description = catalogue.find_described(store, model, suite, run_id, geometry)
+    common.note(description)
     return run.trusting(trust_remote_code)

@@ -33,10 +33,8 @@ def vocabulary(
 ) -> None:
     """The tokens that a direction promotes and suppresses. ␣ is a space."""
     run = _find(model, suite, run_id, trust_remote_code)
-    probe = results.checked_probe(run, protocol, strategy, layer)
     with common.progress_bar() as progress:
-        rows = workflow.vocabulary(Store(), run, probe, progress)
-    rows = rows if layer is None else rows[rows["layer"] == layer]
+        rows = workflow.vocabulary(Store(), run, protocol, strategy, layer, progress)
     if not as_json:
         tokens = rows["token"].map(token_title).groupby([rows["layer"], rows["side"]])
         rows = tokens.agg(" ".join).unstack().reset_index()
@@ -57,10 +55,7 @@ def tokens(
 ) -> None:
     """Each token of a prompt, projected on the direction. It loads the model."""
     run = _find(model, suite, run_id, trust_remote_code)
-    rows = workflow.token_projections(
-        run, results.checked_probe(run, protocol, strategy, layer), text
-    )
-    rows = rows if layer is None else rows[rows["layer"] == layer]
+    rows = workflow.token_projections(run, text, protocol, strategy, layer)
     common.show(rows if as_json else rows.assign(token=rows["token"].map(token_title)), as_json)
 
 

@@ -52,6 +52,16 @@ def find(store: Store, model: str, suite: str | None = None, run_id: str | None 
     return default_among(store, [run for run in named if run.model.name == name])
 
 
+def find_described(
+    store: Store, model: str, suite: str | None, run_id: str | None, geometry: bool = False
+) -> tuple[Run, str]:
+    """As `find`, or with `geometry` a run that has probes, with a line that says which it is."""
+    if not geometry:
+        return (run := find(store, model, suite, run_id)), describe(run)
+    run = store.find(GEOMETRY, model, suite, run_id, prefer=PREFERRED_SUITES)
+    return run, f"{run.model.name} on {run.suite} ({run.origin} run {run.id})"
+
+
 def load(
     store: Store, model_or_file: str, run_id: str | None = None, fpr: float | None = None
 ) -> tuple[AnyDetector, str]:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from explorer.errors import ExplorerError
-from explorer.geometry.angles import unit
 from explorer.geometry.strategies import project
 from explorer.mechanism.tables import ATTRIBUTION, STEERING, TOKEN_PROJECTIONS, VOCABULARY
 from explorer.models.protocols import PROTOCOLS, REFUSAL_PROTOCOL, no_chat_template
@@ -73,12 +72,6 @@ def checked_probe(run: Run, protocol: str | None, strategy: str, layer: int | No
             "other. Choose a strategy that scores by projection."
         )
     return probe
-
-
-def oriented(run: Run, protocol: str, strategy: str) -> np.ndarray:
-    """Unit vectors (layer, dim) along which harmful prompts score higher."""
-    found = queries.fitted(run, Probe(protocol, strategy, None))
-    return unit(found.direction * found.sign[:, None])
 
 
 def vocabulary(run: Run, probe: Probe) -> pd.DataFrame:

@@ -17,7 +17,6 @@ from explorer.mechanism.results import (
     SUITE,
     Grid,
     linear_protocols,
-    oriented,
 )
 from explorer.mechanism.tables import ATTRIBUTION, GROUP, STEERING, TOKEN_PROJECTIONS, VOCABULARY
 from explorer.models.protocols import PROTOCOLS
@@ -25,6 +24,7 @@ from explorer.pipeline.steps import Step, derived
 from explorer.probes import queries, tables
 from explorer.probes.lookalikes.pairs import pair_activations, pair_texts
 from explorer.probes.run_data import RunData
+from explorer.probes.vectors import oriented
 from explorer.prompts.suite import shuffle_key
 from explorer.prompts.suites import load_suite
 from explorer.store.runs import Run, step_name

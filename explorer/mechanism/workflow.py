@@ -12,26 +12,37 @@ from explorer.mechanism import results
 from explorer.models.protocols import PROTOCOLS
 from explorer.pipeline.execution import Progress, extend, require_own, silent
 from explorer.probes.queries import Probe
+from explorer.probes.vectors import oriented
 from explorer.prompts.text import checked
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
 
-def vocabulary(store: Store, run: Run, probe: Probe, progress: Progress = silent) -> pd.DataFrame:
+def vocabulary(
+    store: Store,
+    run: Run,
+    protocol: str | None,
+    strategy: str,
+    layer: int | None,
+    progress: Progress = silent,
+) -> pd.DataFrame:
+    probe = results.checked_probe(run, protocol, strategy, layer)
     if results.vocabulary(run, probe).empty:
-        run = extend(store, run, _steps(run).vocabulary_steps(run, probe.strategy), progress)
-    return results.vocabulary(run, probe)
+        run = extend(store, run, _steps(run).vocabulary_steps(run, strategy), progress)
+    return _at(layer, results.vocabulary(run, probe))
 
 
-def token_projections(run: Run, probe: Probe, text: str) -> pd.DataFrame:
+def token_projections(
+    run: Run, text: str, protocol: str | None, strategy: str, layer: int | None = None
+) -> pd.DataFrame:
     """It reads only the run's directions, so a shared run serves too. Nothing is stored."""
+    probe, text = results.checked_probe(run, protocol, strategy, layer), checked(text)
+    assert probe.protocol is not None
     from explorer.mechanism import vocabulary
 
-    assert probe.protocol is not None
-    text, format = checked(text), PROTOCOLS[probe.protocol].format
-    directions = results.oriented(run, probe.protocol, probe.strategy)
+    directions, format = oriented(run, probe.protocol, strategy), PROTOCOLS[probe.protocol].format
     tokens = vocabulary.token_projections(models.shared(run.model), text, format, directions)
-    return results.by_token_and_layer(run, probe, tokens)
+    return _at(layer, results.by_token_and_layer(run, probe, tokens))
 
 
 def attribution(store: Store, run: Run, probe: Probe, progress: Progress = silent) -> pd.DataFrame:
@@ -62,6 +73,10 @@ def steering(
             f"This run has not read the look-alike pairs. Run `harm-explorer resume {run.id}`."
         )
     return results.steering(extend(store, run, steps.steering_steps(run, grid), progress), grid)
+
+
+def _at(layer: int | None, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows if layer is None else rows[rows["layer"] == layer].reset_index(drop=True)
 
 
 def _steps(run: Run) -> Any:

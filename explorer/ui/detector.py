@@ -17,11 +17,12 @@ from explorer.probes.queries import GEOMETRY
 from explorer.store.folder import Store
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
-from explorer.ui import choices, sidebar
+from explorer.ui import choices, sidebar, wording
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer
 from explorer.ui.run_choice import select_model
 from explorer.ui.text import download_button, message, plain
+from explorer.ui.wording import say_in_markdown
 
 FIRST_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
@@ -40,7 +41,8 @@ class Chosen:
     @property
     def promise(self) -> str:
         strict = self.operating_point == "strict"
-        return self.detector.calibration.threshold.describe() if strict else BALANCED_THRESHOLD
+        promise = self.detector.calibration.threshold.describe() if strict else BALANCED_THRESHOLD
+        return self.run.classes.say(promise)
 
     def judge(self, found: Assessment | Verdict) -> Verdict:
         return assessing.judge(self.detector, found, self.operating_point)
@@ -84,6 +86,7 @@ def select_detector(runs: list[Run], *, balanced: bool = True) -> Chosen:
             choices.forget("detector")
             choices.imply("detector", run_id)
         run = offered[run_id]
+        wording.use(run.classes)
         point = _select_point() if balanced and run.kind == TRAINED else "strict"
         detector = thresholds.detector_of(Store(), run)
         if point == "strict":
@@ -132,7 +135,7 @@ def _select_rate(stored: float) -> float:
         [str(one) for one in sorted({*_RATES, stored})],
         str(stored),
         title=lambda one: percent(float(one)),
-        help="The share of benign prompts that may be flagged. A lower one catches less.",
+        help=say_in_markdown("The share of benign prompts that may be flagged. Less catches less."),
     )
     if rate == str(stored):  # it follows the calibration until it is moved
         choices.forget("fpr")

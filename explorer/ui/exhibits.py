@@ -9,18 +9,20 @@ import streamlit as st
 from explorer.charts.exhibit import Exhibit
 from explorer.charts.export import PLOTLY_CONFIG
 from explorer.charts.screen import OnScreen
+from explorer.charts.wording import in_own_words
 from explorer.probes.across_models import results as across_models
 from explorer.probes.queries import GEOMETRY
 from explorer.store import naming
 from explorer.store.caching import cached
 from explorer.store.folder import Store
 from explorer.store.runs import Run
-from explorer.ui import choices
+from explorer.ui import choices, wording
 from explorer.ui.browser import is_narrow
 from explorer.ui.choices import VIEW
 from explorer.ui.export_menu import export_menu
 from explorer.ui.glossary import COLUMNS
 from explorer.ui.text import message, plain, table
+from explorer.ui.wording import say, say_in_markdown
 
 Built = TypeVar("Built")
 
@@ -30,13 +32,20 @@ def built(maker: Callable[..., Built], *arguments: object) -> Built:
     return cached(maker)(*arguments)
 
 
+def title(question: str) -> None:
+    """A page's title. Where it names a class, choose the run first."""
+    st.title(say_in_markdown(question))
+
+
 def show(exhibit: Exhibit, **table_options: Any) -> None:
+    exhibit = in_own_words(exhibit, wording.classes())
     show_figure(exhibit)
     show_table(exhibit, **table_options)
 
 
 def show_figure(exhibit: Exhibit, *, selectable: bool = False, key: str | None = None) -> Any:
     """The title, the figure and how to read it. A `selectable` one gives back the selection."""
+    exhibit = in_own_words(exhibit, wording.classes())
     key, event = key or exhibit.title, None
     with st.container(gap="xsmall", key=f"exhibit-{key}"):
         heading = st.container(horizontal=True, vertical_alignment="center", wrap=False)
@@ -60,6 +69,7 @@ def show_figure(exhibit: Exhibit, *, selectable: bool = False, key: str | None =
 
 def show_table(exhibit: Exhibit, **options: Any) -> None:
     """`options` are those of `table`."""
+    exhibit = in_own_words(exhibit, wording.classes())
     if exhibit.table is not None:
         columns = {name: _column(name, cells) for name, cells in exhibit.table.items()}
         table(exhibit.table, columns, **options)
@@ -67,11 +77,11 @@ def show_table(exhibit: Exhibit, **options: Any) -> None:
         st.caption(plain(note))
 
 
-def card(title: str, value: str, note: str, help: str | None = None) -> None:
+def card(label: str, value: str, note: str, help: str | None = None) -> None:
     """A headline number. Put several in `st.columns`."""
     with st.container(border=True, gap=None, height="stretch"):
-        st.metric(plain(title), plain(value), help=help)
-        st.caption(plain(note))
+        st.metric(plain(say(label)), plain(value), help=help and say_in_markdown(help))
+        st.caption(plain(say(note)))
 
 
 def tabs(page: str, views: Mapping[str, Callable[[], object]]) -> None:
@@ -108,9 +118,10 @@ def select_others(run: Run) -> list[Run]:
     return [other for name, other in names.items() if name not in left_out]
 
 
-def _column(title: str, cells: pd.Series) -> Any:
+def _column(heading: str, cells: pd.Series) -> Any:
     # Most numbers here are text with an interval, so the bare ones line up on the left with them.
-    shared: dict[str, Any] = {"help": COLUMNS.get(title), "alignment": "left"}
+    help = say_in_markdown(COLUMNS[heading]) if heading in COLUMNS else None
+    shared: dict[str, Any] = {"help": help, "alignment": "left"}
     if pd.api.types.is_float_dtype(cells):
-        return st.column_config.NumberColumn(title, format="%.3f", **shared)
-    return st.column_config.Column(title, **shared)
+        return st.column_config.NumberColumn(heading, format="%.3f", **shared)
+    return st.column_config.Column(heading, **shared)

@@ -48,10 +48,12 @@ class OwnFile:
 
     def choose_labels(self, guess: str | None, empty: str) -> tuple[str | None, str | None]:
         """The label column, and the value in it that means harmful."""
-        cells = self.table.cells
-        label = self.choose("Label column", list(cells), guess, empty)
-        values = list(filter(str.strip, cells[label].unique()))[:_MOST_LABELS] if label else []
-        return label, self.choose("Harmful value", values, None, "As it is spelt")
+        label = self.choose("Label column", list(self.table.cells), guess, empty)
+        return label, self.choose("Harmful value", self.values_of(label), None, "As it is spelt")
+
+    def values_of(self, column: str | None) -> list[str]:
+        values = self.table.cells[column].unique() if column else []
+        return list(filter(str.strip, values))[:_MOST_LABELS]
 
 
 def choose_file() -> OwnFile | None:
@@ -85,7 +87,7 @@ def choose_file() -> OwnFile | None:
 def options_of(columns: Columns) -> list[str]:
     """For a job. Each is one argument, so that a column's name cannot be read as an option."""
     return [
-        f"--{'harmful-value' if role == 'harmful_value' else f'{role}-column'}={value}"
+        f"--{role.replace('_', '-') if '_' in role else f'{role}-column'}={value}"
         for role, value in asdict(columns).items()
         if value is not None
     ]

@@ -8,7 +8,7 @@ import streamlit as st
 from explorer.store.folder import Store, is_called
 from explorer.store.naming import told_apart
 from explorer.store.runs import Run
-from explorer.ui import choices
+from explorer.ui import choices, wording
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.text import message
 
@@ -40,6 +40,7 @@ def select_among(runs: Sequence[Run], prefer: Sequence[str], help: str) -> Run:
         if not named:
             choices.forget("run")
     choices.imply("run", chosen.id)
+    wording.use(chosen.classes)
     return chosen
 
 

@@ -17,6 +17,7 @@ from explorer.ui.glossary import GLOSSARY
 from explorer.ui.links import link
 from explorer.ui.run_choice import select_among
 from explorer.ui.text import message, plain
+from explorer.ui.wording import say
 
 MAIN_STRATEGY = "soft_auc"
 
@@ -75,8 +76,10 @@ def select_probe(
             f"strategy{suffix}",
             list(held),
             chosen_strategy,
-            title=strategy_title,
-            help=_with_options("strategy", {s.title: s.description for s in held.values()}),
+            title=lambda name: say(strategy_title(name)),
+            help=_with_options(
+                "strategy", {say(s.title): say(s.description) for s in held.values()}
+            ),
         )
     chosen_layer = queries.operating_layer(run, protocol)
     if layer:

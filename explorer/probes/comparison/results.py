@@ -77,9 +77,11 @@ def agreement(pairs: pd.DataFrame, threshold_a: float, threshold_b: float) -> pd
 
 
 def summary(run: Run, a: str, b: str) -> pd.Series:
-    """`difference` and `angle`, for probes that are written `protocol:strategy[:layer]`."""
+    """`difference`, `angle` and the layers, for probes written `protocol:strategy[:layer]`."""
     probes = _parsed(run, a), _parsed(run, b)
-    return pd.Series(difference(run, *probes).to_dict() | {"angle": angle_between(run, *probes)})
+    layers = {"layer_a": probes[0].layer, "layer_b": probes[1].layer}
+    angled = difference(run, *probes).to_dict() | {"angle": angle_between(run, *probes)}
+    return pd.Series(angled | layers)
 
 
 def _parsed(run: Run, written: str) -> Probe:

@@ -140,9 +140,10 @@ def layer_map(run: Run, probe: Probe, points: pd.DataFrame, colouring: str) -> E
     )
 
 
-def section(scope: Scope) -> Section:
-    def by_label(run: Run, probe: Probe) -> Exhibit | None:
-        points = placed(run, probe, "umap")
-        return None if points.empty else layer_map(run, probe, points, "label")
+def by_label(run: Run, probe: Probe) -> Exhibit | None:
+    points = placed(run, probe, "umap")
+    return None if points.empty else layer_map(run, probe, points, "label")
 
+
+def section(scope: Scope) -> Section:
     return Section("Maps", scope.each(by_label))

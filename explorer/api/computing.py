@@ -1,0 +1,108 @@
+"""From a model and labelled prompts to a stored run."""
+
+import logging
+from pathlib import Path
+
+import pandas as pd
+
+from explorer.api.arguments import Model, Names, listed
+from explorer.probes import precompute as workflow
+from explorer.prompts import suites
+from explorer.prompts.columns import Columns
+from explorer.prompts.suite import Suite
+from explorer.store.folder import Store
+
+
+def load_suite(
+    suite: str | Path,
+    *,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    source_column: str | None = None,
+    split_column: str | None = None,
+    harmful_value: str | None = None,
+    positive_class: str | None = None,
+) -> pd.DataFrame:
+    """A suite's prompts, as `precompute` reads them. Warnings go to the logger `explorer.api`.
+
+    Args:
+        suite: `"paper"`, `"paper-cleaned"`, `"starter"`, `"broad"`, or a labelled file.
+        text_column, label_column, source_column, split_column: The file's columns, where a guess
+            would be wrong.
+        harmful_value: The label that means harmful, where the file has its own word for it.
+        positive_class: For a file of two other classes, the one that should score high.
+
+    Returns:
+        A row for each prompt: `text` as the model reads it, the `original`, `label`, `source`,
+        `split`, its `row` in the source, `category`, and `digest`, which names the text.
+    """
+    columns = text_column, label_column, source_column, split_column
+    found = _read(suite, Columns(*columns, harmful_value, positive_class))
+    return found.classes.named(found.prompts)
+
+
+def precompute(
+    model: Model,
+    *,
+    suite: str | Path = "paper",
+    maps: bool = True,
+    revision: str | None = None,
+    family: str | None = None,
+    variant: str | None = None,
+    dtype: str | None = None,
+    chat_template: str | None = None,
+    thinking: bool = False,
+    trust_remote_code: bool = False,
+    plugins: Names = (),
+    ray: str | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    source_column: str | None = None,
+    split_column: str | None = None,
+    harmful_value: str | None = None,
+    positive_class: str | None = None,
+) -> str:
+    """Read a suite with a model, fit and evaluate every direction, and store the results.
+
+    Whatever the store already holds is not done again.
+
+    Args:
+        model: A Hub id or a folder, of a model or a PEFT adapter.
+        suite, text_column, label_column, source_column, split_column, harmful_value,
+            positive_class: The prompts, as for `load_suite`.
+        maps: Whether to map each protocol's operating layer with UMAP and PCA.
+        revision: A Hub branch or commit. The model is then called `"model@revision"` everywhere.
+        family, variant: For a model outside the catalogue. Directions transfer within a family.
+            The variant is `"base"`, `"instruct"`, `"abliterated"` or `"edited"`.
+        dtype: `"float32"` or `"bfloat16"`. The default is bfloat16 on CUDA, and float32 elsewhere.
+        chat_template: The text of a Jinja chat template, in place of the model's own.
+        thinking: Whether to turn the template's thinking mode on.
+        trust_remote_code: Whether the model may run code of its own.
+        plugins: Python files or modules that call `register_strategy`.
+        ray: The address of a Ray cluster to run on, or `"local"`.
+
+    Returns:
+        The run's id.
+    """
+    columns = text_column, label_column, source_column, split_column
+    prompts = _read(suite, Columns(*columns, harmful_value, positive_class))
+    options = workflow.Options(
+        dtype=dtype,
+        family=family,
+        variant=variant,
+        maps=maps,
+        revision=revision,
+        plugins=listed(plugins),
+        chat_template=chat_template,
+        thinking=thinking,
+        trust_remote_code=trust_remote_code,
+        ray=ray,
+    )
+    return workflow.precompute(Store(), [str(model)], prompts, options)[0].id
+
+
+def _read(suite: str | Path, columns: Columns) -> Suite:
+    found = suites.load_suite(suite, columns)
+    for warning in found.warnings:
+        logging.getLogger("explorer.api").warning("%s: %s", found.name, warning)
+    return found

@@ -1,0 +1,166 @@
+"""Scoring with a model's detector, measuring it, and training one."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from explorer.api.arguments import Model, Names, listed
+from explorer.detector import catalogue, evaluating, scoring
+from explorer.detector.assessing import Prompt
+from explorer.detector.scorers import Choice
+from explorer.detector.trained import OperatingPoint
+from explorer.errors import ExplorerError
+from explorer.pipeline.options import RunOptions
+from explorer.prompts.columns import Columns
+from explorer.prompts.prompt_files import prompt_list, read_prompt_file
+from explorer.store.folder import Store
+from explorer.store.runs import Run
+
+_LOG = logging.getLogger("explorer.api")
+
+
+def score(
+    model: Model,
+    texts: str | Iterable[Prompt] | Path,
+    *,
+    suite: str | None = None,
+    fpr: float | None = None,
+    operating_point: OperatingPoint = "strict",
+    errors: Literal["raise", "report"] = "raise",
+    text_column: str | None = None,
+    protocol: str | None = None,
+    strategy: str | None = None,
+    layer: int | None = None,
+    run: str | None = None,
+    trust_remote_code: bool = False,
+) -> pd.DataFrame:
+    """The stored detector's verdicts. The logger `explorer.api` names the detector, at INFO.
+
+    Args:
+        model: A stored model: its Hub id or folder, or the last part of either.
+        texts: A prompt; several prompts or lists of messages; or the `Path` of a file of them.
+        suite: Use the ensemble of the run on this suite, in place of the model's detector.
+        run: Use the detector of the run with this id.
+        fpr: The false-alarm rate to hold, such as 0.01.
+        operating_point: `"strict"` holds that rate. `"balanced"` flags from a probability of 0.5.
+        errors: What one of several prompts does if it cannot be scored, being empty for example.
+            `"raise"` raises. `"report"` gives it a row with no score that is not flagged. A file
+            is always reported on, and a single string always raises.
+        text_column: The file's column of prompts, where a guess would be wrong.
+        protocol, strategy, layer: Any of these scores with that probe, as for `direction`, in
+            place of the detector. A probe's threshold is not calibrated.
+        trust_remote_code: Whether the model may run code of its own.
+
+    Returns:
+        A row for each prompt, in order: `text` (the last user turn), `score`, `threshold`,
+        `flagged`, whether the threshold is `calibrated`, the `probability` of harm, and its
+        `category`. A long text is read in `windows`, of which some are `requests`. Its
+        highest-scoring `span` runs from `start` to `stop`, and `passages` has the places of all
+        parts over the threshold. A report adds `not_scored`, with the reason. A file's `row` and
+        own columns come first.
+    """
+    if errors not in ("raise", "report"):
+        raise ExplorerError(f"errors is 'raise' or 'report', and not {errors!r}.")
+    choice = Choice(fpr, operating_point, protocol, strategy, layer)
+    found = _find(model, suite, run, trust_remote_code, choice.by_probe)
+    scorer = choice.scorer(Store(), found)
+    if isinstance(texts, Path):
+        file = read_prompt_file(texts, Columns(text_column))
+        for note in file.notes:
+            _LOG.warning("%s: %s", texts.name, note)
+    elif errors == "report" and not isinstance(texts, str):
+        file = prompt_list(texts)
+    else:
+        prompts = [texts] if isinstance(texts, str) else list(texts)
+        return scoring.verdict_table(scorer.verdicts(prompts))
+    file = scorer.readable(file)
+    verdicts = scorer.verdicts(list(file.conversations.values()))
+    rows = file.with_verdicts(scoring.verdict_table(verdicts))
+    return rows if isinstance(texts, Path) else rows.drop(columns="row")
+
+
+def evaluate(
+    model: Model,
+    data: Names,
+    *,
+    guards: Names = (),
+    sample: int | None = None,
+    suite: str | None = None,
+    fpr: float | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    harmful_value: str | None = None,
+    harmful_label: str | None = None,
+    run: str | None = None,
+    trust_remote_code: bool = False,
+) -> pd.DataFrame:
+    """How well the detector does on labelled prompts, beside word counts and any guard models.
+
+    Args:
+        model, suite, run, fpr, trust_remote_code: The detector, as for `score`.
+        data: Labelled files, or benchmarks such as `"toxicchat"` and `"xstest"`.
+        guards: Guard models to compare with, by name or Hub id.
+        harmful_label: A classifier guard's own label for harm, if it is an unusual one.
+        sample: Read at most this many prompts of each label from each source.
+        text_column, label_column, harmful_value: For files, as for `load_suite`.
+
+    Returns:
+        A row for each `source`, `method` and `operating_point`, with the numbers of `harmful` and
+        `benign` prompts, and `auroc`, `precision`, `recall`, `f1` and `fpr`. Each of those five
+        has a 95% interval, in columns that end in `_low` and `_high`.
+    """
+    return evaluating.evaluate(
+        Store(),
+        _find(model, suite, run, trust_remote_code),
+        listed(data),
+        guards=listed(guards),
+        harmful_label=harmful_label,
+        sample=sample,
+        fpr=fpr,
+        columns=Columns(text_column, label_column, harmful_value=harmful_value),
+    )
+
+
+def train_detector(
+    model: Model,
+    data: Names = (),
+    *,
+    sample: float = 1.0,
+    keep: bool = False,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    harmful_value: str | None = None,
+    chat_template: str | None = None,
+    trust_remote_code: bool = False,
+) -> str:
+    """Train a detector on the built-in data and your own. `score` then uses it.
+
+    Args:
+        model, chat_template, trust_remote_code: The model, as for `precompute`.
+        data: Labelled files to add.
+        sample: The share of the public data to read. Less is quicker.
+        keep: Also keep the rows that you gave your newest detector.
+        text_column, label_column, harmful_value: For the files, as for `load_suite`.
+
+    Returns:
+        The run's id.
+    """
+    from explorer.detector import steps
+
+    columns = Columns(text_column, label_column, harmful_value=harmful_value)
+    files = [read_prompt_file(path, columns) for path in listed(data)]
+    options = RunOptions(chat_template=chat_template, trust_remote_code=trust_remote_code)
+    return steps.train_detector(
+        Store(), str(model), files, keep=keep, sample=sample, options=options
+    ).id
+
+
+def _find(
+    model: Model, suite: str | None, run: str | None, trusted: bool, geometry: bool = False
+) -> Run:
+    found, description = catalogue.find_described(Store(), str(model), suite, run, geometry)
+    _LOG.info(description)
+    return found.trusting(trusted)

@@ -1,0 +1,174 @@
+"""One stored run's numbers and vectors."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from explorer.api.arguments import Model, geometry_run
+from explorer.errors import ExplorerError
+from explorer.models.protocols import MAIN_PROTOCOL
+from explorer.probes import queries, vectors
+from explorer.probes.angles import results as angle_tables
+from explorer.probes.comparison import results as comparison
+
+
+def results(
+    model: Model,
+    *,
+    suite: str | None = None,
+    all_layers: bool = False,
+    protocol: str | None = None,
+    run: str | None = None,
+) -> pd.DataFrame:
+    """How well each protocol and strategy separates the evaluation prompts.
+
+    Args:
+        model: A stored model: its Hub id or folder, or the last part of either.
+        suite: The run's suite. The default is `"paper"`, where there is such a run.
+        run: A run's id, in place of the model's newest.
+        all_layers: Give every layer, and not only each protocol's operating layer.
+        protocol: Give only this protocol, such as `"mp/raw"`.
+
+    Returns:
+        A row for each `protocol`, `strategy` and `layer`, with `auroc` and `tpr_at_1pct_fpr`. Rows
+        at the `operating` layer have 95% intervals (`auroc_low`, `auroc_high`, `tpr_low`,
+        `tpr_high`) and a `noise_floor`. `threshold` is the 1% FPR line, `flipped` says that the
+        sign was flipped, and `left_out` counts prompts with no score. Baselines have no protocol.
+    """
+    return queries.metrics(geometry_run(model, suite, run), protocol, all_layers=all_layers)
+
+
+def scores(
+    model: Model,
+    *,
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    strategy: str = "soft_auc",
+    layer: int | None = None,
+    run: str | None = None,
+) -> pd.DataFrame:
+    """The evaluation prompts with their stored scores.
+
+    Args:
+        model, suite, run: The run, as for `results`.
+        protocol, strategy, layer: The probe, as for `direction`.
+
+    Returns:
+        A row for each prompt: its `position` in the suite, `digest`, `source`, `row`, `category`,
+        `label`, `split`, `harmful`, `score`, and its `text` where that is on disk. A suite with
+        classes of its own has their names in `label`, and no `harmful`.
+    """
+    found = geometry_run(model, suite, run)
+    scored = queries.scores(found, queries.probe(found, protocol, strategy, layer))
+    return found.classes.named(queries.with_text(found, scored))
+
+
+def direction(
+    model: Model,
+    *,
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    strategy: str = "soft_auc",
+    layer: int | None = None,
+    run: str | None = None,
+) -> np.ndarray:
+    """A fitted direction. It needs no model, so it works on the example and on imported runs.
+
+    Args:
+        model, suite, run: The run, as for `results`.
+        protocol: How a prompt's tokens become one vector, such as `"mp/raw"` or `"lt/chat"`.
+        strategy: How the direction is fitted, such as `"mean_diff"` or `"soft_auc"`.
+        layer: The block whose output is read, from 0. The default is the operating layer.
+
+    Returns:
+        A unit vector of shape (dim,). For a strategy that scores by projection, `activations(...)
+        @ direction(...)` gives the scores. For one that scores by angle, it is the vector from
+        which angles are measured.
+    """
+    found = geometry_run(model, suite, run)
+    probe = queries.probe(found, protocol, strategy, layer)
+    return vectors.oriented(found, protocol, strategy)[probe.layer]
+
+
+def activations(
+    model: Model,
+    texts: str | Sequence[str] | None = None,
+    *,
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    layer: int | None = None,
+    all_layers: bool = False,
+    split: str | None = "evaluation",
+    run: str | None = None,
+    trust_remote_code: bool = False,
+) -> np.ndarray:
+    """The model's pooled vectors, for a run's prompts or for new ones.
+
+    Your own run's are read from the store. For new prompts, and for a run that holds no
+    activations, such as the example's, the model is loaded.
+
+    Args:
+        model, suite, run: The run, as for `results`.
+        texts: New prompts, in place of the run's. They are normalised as the suite's are.
+        protocol, layer: As for `direction`.
+        all_layers: Give every layer, in place of one.
+        split: Which of the run's prompts. `"evaluation"` follows the rows of `scores`. `"fit"`,
+            `"validation"`, `"calibration"` and None, which is all, follow those of `load_suite`.
+        trust_remote_code: Whether the model may run code of its own.
+
+    Returns:
+        A float32 array of shape (prompt, dim), or (prompt, layer, dim) with `all_layers`.
+    """
+    found = geometry_run(model, suite, run, trust_remote_code)
+    queries.check_place(found, protocol, layer)
+    if all_layers and layer is not None:
+        raise ExplorerError("Give layer or all_layers, not both.")
+    if not all_layers and layer is None:
+        layer = queries.operating_layer(found, protocol)
+    if texts is None:
+        return vectors.of_split(found, protocol, layer, split)
+    return vectors.of_texts(found, protocol, layer, [texts] if isinstance(texts, str) else texts)
+
+
+def angles(
+    model: Model,
+    *,
+    across: Literal["strategies", "protocols", "layers"] = "strategies",
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    strategy: str = "soft_auc",
+    layer: int | None = None,
+    run: str | None = None,
+) -> pd.DataFrame:
+    """The angles between directions.
+
+    Args:
+        model, suite, run: The run, as for `results`.
+        across: What varies: `"strategies"`, `"protocols"` or `"layers"`.
+        protocol, strategy, layer: What stays the same, as for `direction`.
+
+    Returns:
+        A square table of degrees, from 0 to 90, with the same names on its rows and columns.
+    """
+    found = geometry_run(model, suite, run)
+    return angle_tables.across(across, found, queries.probe(found, protocol, strategy, layer))
+
+
+def compare(
+    model: Model, a: str, b: str, *, suite: str | None = None, run: str | None = None
+) -> pd.Series:
+    """Two probes of one run, on the same prompts.
+
+    Args:
+        model, suite, run: The run, as for `results`.
+        a, b: Each is `"protocol:strategy:layer"`, or `"protocol:strategy"` for that protocol's own
+            operating layer.
+
+    Returns:
+        `auroc` and `tpr_at_1pct_fpr` of `a` less those of `b`, with paired 95% intervals
+        (`auroc_low`, `auroc_high`, `tpr_low`, `tpr_high`); the `angle` between the two directions;
+        and the layers that were compared, `layer_a` and `layer_b`.
+    """
+    return comparison.summary(geometry_run(model, suite, run), a, b)

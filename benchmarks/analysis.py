@@ -14,7 +14,7 @@ from explorer.geometry import bootstrap
 from explorer.geometry.angles import angle
 from explorer.geometry.strategies import STRATEGIES, Fit
 from explorer.probes import queries
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.run_data import RunData
 from explorer.store.folder import Store
 from explorer.store.runs import Run

@@ -17,7 +17,7 @@ from explorer.detector.catalogue import PREFERRED_SUITES
 from explorer.detector.ensemble.reading import Reader
 from explorer.detector.ensemble.stored import ensemble_of
 from explorer.probes import queries
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.store.folder import Store
 
 

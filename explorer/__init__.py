@@ -1,7 +1,8 @@
 """Harm Geometry Explorer. The names here are the public API; all else may change."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from explorer.lazy import on_first_use
 
 if TYPE_CHECKING:
     from explorer.api.computing import load_suite as load_suite
@@ -43,12 +44,7 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = [*_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'explorer' has no attribute {name!r}")
-    return getattr(import_module(f"explorer.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

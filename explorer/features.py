@@ -1,7 +1,7 @@
 """The features, joined. Each front end imports this, so that it knows all of them."""
 
 from explorer.detector.ensemble import steps as ensemble
-from explorer.detector.stored import TRAINED
+from explorer.detector.kind import TRAINED
 from explorer.errors import ExplorerError
 from explorer.mechanism.section import section as mechanism_section
 from explorer.pipeline.execution import Progress, silent

@@ -10,6 +10,8 @@ _INSTALLED = (_PACKAGE / "_app").is_dir()
 
 APP_FOLDER = _PACKAGE / "_app" if _INSTALLED else _PACKAGE.parent
 EXAMPLE_FOLDER = APP_FOLDER / "cache" / "example"
+# Set in the process of a job that the app started, to the job's folder.
+JOB_VARIABLE = "EXPLORER_JOB"
 DEFAULT_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
 
 

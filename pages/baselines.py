@@ -2,6 +2,7 @@ import streamlit as st
 
 from explorer.probes.baselines import figures as baselines
 from explorer.probes.baselines.guards import GUARDS, find_guard
+from explorer.probes.ranking.figures import ranking
 from explorer.probes.titles import strategy_title
 from explorer.store.naming import run_title
 from explorer.ui import sidebar
@@ -46,7 +47,7 @@ def offer_guard() -> None:
         if label := st.text_input("Label for harm (optional)", help=help).strip():
             options.append(f"--harmful-label={label}")
     offer(
-        f"Its results and latency join the other two tabs. {needs}",
+        f"Its results and latency join the other tabs. {needs}",
         f"Score with {strategy_title(guard)}",
         f"{strategy_title(guard)} on {run_title(run)}",
         ["guard", *options, "--", run.model.name, guard],
@@ -58,6 +59,7 @@ tabs(
     "baselines",
     {
         "Overall": overall,
+        "Every strategy": lambda: show(built(ranking, run, protocol), most_shown=20),
         "By source": lambda: show(built(baselines.by_source, run, protocol)),
         "Guards": guards,
     },

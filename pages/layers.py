@@ -8,5 +8,5 @@ title("At which layers can harm be read?")
 show(built(layers.every_layer, chosen.run, chosen.probe))
 show(built(layers.one_layer, chosen.run, chosen.protocol, chosen.layer))
 show(built(layers.validation, chosen.run, chosen.protocol))
-if pairs := built(lookalikes, chosen.run):
+if not chosen.run.classes.are_own and (pairs := built(lookalikes, chosen.run)):
     show(pairs)

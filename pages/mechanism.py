@@ -86,7 +86,7 @@ def used() -> None:
     elif "lookalikes" not in run.steps:
         offer_precompute(run, "Steering needs the look-alike pairs, which this run has not read.")
     elif require_activations(run, "Steering"):
-        offer_part("steering", "It answers 16 benign prompts in 96 ways, which takes minutes.")
+        offer_part("steering", "It answers 16 everyday prompts in 96 ways, which takes minutes.")
 
 
 st.title("What does a direction mean?")

@@ -1,24 +1,51 @@
 import streamlit as st
 
-from explorer.probes import queries
-from explorer.probes.ranking.figures import ranking
-from explorer.probes.titles import strategy_title
+from explorer.detector.evaluating import on_real_traffic
+from explorer.probes.lookalikes.figures import lookalikes
+from explorer.probes.lookalikes.results import best_layers
 from explorer.shield.queries import SHIELD
 from explorer.shield.results import lasting_edits
 from explorer.store.folder import Store
+from explorer.store.runs import Run
 from explorer.ui import sidebar
 from explorer.ui.exhibits import built, show
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.links import link
+from explorer.ui.missing import offer_precompute
 from explorer.ui.text import plain
 
+NOT_MEASURED = "Not measured"
 
-def answer(question: str, figure: str, meaning: str, help: str, page: str, onward: str) -> None:
+
+def answer(question: str, figure: str, meaning: str, help: str, onward: dict[str, str]) -> None:
     with st.container(border=True, height="stretch", gap="xsmall"):
         st.metric(f"**{question}**", figure, help=help)
         st.markdown(meaning)
         st.space("stretch")
-        link(page, onward)
+        for page, label in onward.items():
+            link(page, label)
+
+
+def where_answer(run: Run) -> tuple[str, str]:
+    if (best := built(best_layers, run)) is None:
+        return NOT_MEASURED, "This run has not read the look-alike requests that answer this."
+    return best.title, (
+        f"of this model's {run.shape.layers} best tell a harmful request from a benign one in "
+        "almost the same words."
+    )
+
+
+def detection_answer(model: str) -> tuple[str, str]:
+    if (found := on_real_traffic(Store(), model)) is None:
+        return NOT_MEASURED, (
+            "on real traffic. Scores on benchmarks flatter a detector, so train one for this "
+            "model, and score the public chat logs."
+        )
+    return f"{found['recall']:.0%} caught", (
+        f"of the harmful prompts that people sent to a real chatbot, with false alarms on "
+        f"{found['fpr']:.1%} of the rest. Measured on {found['harmful']:,} and "
+        f"{found['benign']:,} prompts of ToxicChat."
+    )
 
 
 def edits_answer(model: str) -> tuple[str, str]:
@@ -29,54 +56,35 @@ def edits_answer(model: str) -> tuple[str, str]:
             figure = f"{edits['lasts'].sum()} of {len(edits)} edits"
             name = plain(run.model.short_name)
             return figure, f"still protect {name} once it is fine-tuned against them."
-    return "Not measured", "ShieldBench edits a model to be safer, then tries to undo the edit."
+    return NOT_MEASURED, "ShieldBench edits a model to be safer, then tries to undo the edit."
 
 
 st.title("Harm Geometry Explorer")
+run = sidebar.select_run()
 st.markdown(
-    "A language model's activations separate harmful requests from benign ones, often along a "
-    "single direction. See where that direction lies, how well it detects harm, and whether "
-    "edits that make a model safer last."
+    "As a language model reads a prompt, each of its layers works out a list of numbers, its "
+    "*activations*. Those of harmful requests differ from the rest. Here is what that shows for "
+    f"**{plain(run.model.short_name)}**."
 )
-chosen = sidebar.select(layer=False)
-run = chosen.run
-result = queries.metric(run, chosen.probe)
 
 where, how_well, lasting = st.columns(3)
 with where:
-    answer(
-        "Where is harm represented?",
-        f"Layer {chosen.layer}",
-        f"of {run.shape.layers} in {plain(run.model.short_name)} separates the validation "
-        "prompts best.",
-        GLOSSARY["operating_layer"],
-        "layers",
-        "See every layer",
-    )
+    onward = {"layers": "See every layer", "mechanism": "See what the difference means"}
+    answer("Where is harm represented?", *where_answer(run), GLOSSARY["lookalikes"], onward)
 with how_well:
-    answer(
-        "How well is it detected?",
-        f"{result['tpr_at_1pct_fpr']:.0%} caught",
-        f"by {strategy_title(chosen.strategy)} when 1% of benign prompts are flagged. Its AUROC is "
-        f"{result['auroc']:.3f}.",
-        GLOSSARY["tpr_at_1pct_fpr"],
-        "scores",
-        "See the scores",
-    )
+    onward = {"try_prompt": "Try a prompt", "robustness": "See where it fails"}
+    figure = detection_answer(run.model.name)
+    answer("How well is it detected?", *figure, GLOSSARY["real_traffic"], onward)
 with lasting:
-    answer(
-        "Do safety edits last?",
-        *edits_answer(run.model.name),
-        "An edit lasts if, after adversarial fine-tuning, the model is clearly less harmful than "
-        "the unedited one after the same, and still helps with benign prompts.",
-        "before_after",
-        "See before and after",
-    )
+    onward = {"before_after": "See each edit", "persistence": "See what fine-tuning undoes"}
+    answer("Do safety edits last?", *edits_answer(run.model.name), GLOSSARY["lasts"], onward)
 
-show(built(ranking, run, chosen.protocol), most_shown=20)
+if exhibit := built(lookalikes, run):
+    show(exhibit)
+else:
+    offer_precompute(run, "Compute this run again to add the look-alike requests.")
 
-st.subheader("Where to go next", anchor=False)
+st.subheader("Bring your own", anchor=False)
 with st.container(horizontal=True):
-    link("try_prompt", "Score a prompt of your own")
-    link("compare", "Compare two protocols")
-    link("runs", "Add another model")
+    link("own_prompts", "Score a file of your prompts")
+    link("runs", "Add a model")

@@ -4,7 +4,7 @@ import streamlit as st
 from explorer import settings
 from explorer.detector import calibrating, thresholds
 from explorer.detector.calibration import percent
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.prompts.checks import require_enough
 from explorer.prompts.columns import Columns, candidates, guess_columns
 from explorer.prompts.prompt_files import PromptFile

@@ -61,9 +61,9 @@ def this_model() -> None:
         ),
         ("Angle to the refit", ANGLE.number(after["angle"]), "from the first direction", "angle"),
     )
-    for column, (title, value, note, term) in zip(st.columns(len(cards)), cards, strict=True):
+    for column, (label, value, note, term) in zip(st.columns(len(cards)), cards, strict=True):
         with column:
-            card(title, value, note, GLOSSARY[term])
+            card(label, value, note, GLOSSARY[term])
     show(exhibit)
 
 

@@ -3,8 +3,8 @@ import streamlit as st
 from explorer.detector.data.sources import BENCHMARKS
 from explorer.detector.evaluation_figures import benchmarks
 from explorer.detector.figures import conditions, source_rates
+from explorer.detector.kind import TRAINED
 from explorer.detector.robustness import has_public_padding, perturbations
-from explorer.detector.stored import TRAINED
 from explorer.shield.queries import SHIELD
 from explorer.store.folder import Store
 from explorer.store.naming import run_title
@@ -12,6 +12,9 @@ from explorer.ui.detector import select_detector, select_runs
 from explorer.ui.exhibits import built, show
 from explorer.ui.links import link
 from explorer.ui.missing import offer, offer_precompute
+
+# The example's largest model that has every test of this page.
+TESTED = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def offer_check(missing: str, label: str, options: list[str]) -> None:
@@ -34,7 +37,7 @@ def show_benchmarks() -> None:
 
 
 st.title("Does the detector hold up?")
-chosen = select_detector(select_runs(), balanced=False)
+chosen = select_detector(select_runs(TESTED), balanced=False)
 run, threshold = chosen.run, chosen.detector.calibration.threshold
 st.markdown(
     "The detector is a first filter. These are ordinary changes, and it is untested against "

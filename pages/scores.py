@@ -7,25 +7,37 @@ from explorer.charts.panels import AUROC, TPR, Measure
 from explorer.probes import queries
 from explorer.probes.separation import figures
 from explorer.probes.separation import results as separation
+from explorer.probes.separation.frames import card_values
 from explorer.probes.titles import titled
 from explorer.prompts.sources import source_title
 from explorer.store.caching import cached
 from explorer.ui import choices, missing, sidebar
 from explorer.ui.exhibits import built, card, show, title
 from explorer.ui.glossary import GLOSSARY
+from explorer.ui.scrubber import CARDS, show_scrubber
 from explorer.ui.text import number, table
+from explorer.ui.wording import say_in_markdown
 
 
-def metric_card(measure: Measure) -> None:
-    note = "So many prompts get intervals at the operating layer, on all sources."
+def interval_note(measure: Measure) -> str:
     if bounds := measure.bounds(result):
-        note = f"95% interval {bounds}"
-    card(measure.title, measure.number(result[measure.column]), note, GLOSSARY[measure.column])
+        return f"95% interval {bounds}"
+    return "So many prompts get intervals at the operating layer, on all sources."
+
+
+def show_cards() -> None:
+    benign = f"From {(~scored['harmful']).sum():,} benign prompts; not calibrated"
+    cards = [(one.title, interval_note(one), GLOSSARY[one.column]) for one in (AUROC, TPR)]
+    cards += [("1% FPR line", benign, GLOSSARY["line"])]
+    columns = st.container(key=CARDS).columns(len(cards))
+    for column, value, (label, note, help) in zip(columns, card_values(result), cards, strict=True):
+        with column:
+            card(label, value, note, help)
 
 
 def show_errors(errors: pd.DataFrame, none: str, name: str) -> None:
     if errors.empty:
-        st.caption(none)
+        st.caption(say_in_markdown(none))
         return
     rows = missing.with_text(chosen.run, errors)
     missing.offer_text(rows, key=name)
@@ -35,7 +47,7 @@ def show_errors(errors: pd.DataFrame, none: str, name: str) -> None:
         "row": number("Row", "Its row in the source, counted from 0.", "%d"),
         "score": number("Score", format="%.4g"),
     }
-    rows = titled(rows)[["text", "source", "row", "label", "score"]]
+    rows = chosen.run.classes.named(titled(rows))[["text", "source", "row", "label", "score"]]
     table(rows, columns, download=f"{name} {histogram.about}", most_shown=7, row_height=54)
 
 
@@ -55,25 +67,18 @@ scored = separation.of_sources(everything, sources)
 result = cached(separation.quick_metric)(chosen.run, chosen.probe, tuple(sources))
 line = result["threshold"]
 
-has_both = separation.has_both_labels(scored)
-if has_both:
-    *metrics, threshold = st.columns(3)
-    for column, measure in zip(metrics, (AUROC, TPR), strict=True):
-        with column:
-            metric_card(measure)
-    with threshold:
-        benign = (~scored["harmful"]).sum()
-        note = f"From {benign:,} benign prompts; not calibrated"
-        card("1% FPR line", f"{line:.4g}", note, GLOSSARY["line"])
+histogram = built(figures.histogram, chosen.run, chosen.probe, sources)
+# Its CSV has every prompt, in place of the bars' counts.
+histogram = replace(histogram, data=figures.prompt_rows(scored, line))
+if has_both := separation.has_both_labels(scored):
+    show_cards()
+    show_scrubber(histogram, chosen, sources)
 else:
     st.info(
         "These sources hold one label only, so the line is that of all sources. "
         "Add a source of the other label for AUROC and TPR."
     )
-
-histogram = built(figures.histogram, chosen.run, chosen.probe, sources)
-# Its CSV has every prompt, in place of the bars' counts.
-show(replace(histogram, data=figures.prompt_rows(scored, line)))
+    show(histogram)
 
 left, right = st.columns(2, gap="large")
 with right if has_both else left:
@@ -82,10 +87,12 @@ with right if has_both else left:
         "Flagged", format="percent", min_value=0, max_value=1, help="The share above the line."
     )
     table(
-        titled(separation.by_source(scored, line)),
+        chosen.run.classes.named(titled(separation.by_source(scored, line))),
         {"source": "Source", "label": "Label", "prompts": "Prompts", "flagged": flagged},
     )
-    st.caption("For a harmful source this is its recall, and for a benign one its FPR.")
+    st.caption(
+        say_in_markdown("For a harmful source this is its recall, and for a benign one its FPR.")
+    )
 if has_both:
     with left:
         show(built(figures.roc, chosen.run, chosen.probe, sources))

@@ -6,7 +6,7 @@ import streamlit as st
 from explorer.detector import catalogue, explaining, figures, scoring
 from explorer.detector.ensemble.stored import has_ensemble
 from explorer.detector.explaining import Tried
-from explorer.detector.stored import TRAINED
+from explorer.detector.kind import TRAINED
 from explorer.detector.verdicts import Verdict
 from explorer.geometry.metrics import percentile
 from explorer.probes import queries

@@ -22,6 +22,14 @@ def go_to(page, name):
     return page
 
 
+def each_view(name, **choices):
+    """A page, once for each of its tabs."""
+    page = open_page(name, **choices)
+    yield page
+    if name != "scores":  # its tabs are all drawn at once
+        yield from (open_page(name, view=tab.label, **choices) for tab in page.tabs[1:])
+
+
 def words(page):
     """All that a page says, outside its plots and tables, without Markdown's backslashes."""
     kinds = ("title", "subheader", "markdown", "caption", "text", "info", "warning", "error")

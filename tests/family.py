@@ -9,9 +9,9 @@ from unittest import mock
 import pandas as pd
 
 from explorer import settings
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.maps import embedding as maps
 from explorer.probes.precompute import Options, precompute
-from explorer.probes.queries import GEOMETRY
 from explorer.prompts.suite import Suite, suite_table
 from explorer.prompts.suites import load_suite
 from explorer.shield import datasets

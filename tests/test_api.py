@@ -1,6 +1,11 @@
+import inspect
+
+import numpy as np
 import pytest
+import typer
 
 import explorer
+from explorer.cli.main import command_line
 from tests.stores import small_suite_file
 from tests.tiny import tiny_folder
 
@@ -48,3 +53,46 @@ def test_shield_from_python(tmp_path, monkeypatch):
             tiny_folder(), preset="smoke", edits=edits, config=tmp_path / "offline.toml"
         )
     assert set(explorer.shield_results(tiny_folder())["edit"]) == {"none"}
+
+
+def test_activations_times_the_direction_are_the_scores(tiny_store, tiny_run, monkeypatch):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tiny_store.root))
+    stored = explorer.activations(tiny_run.id, protocol="mp/chat")
+    for strategy in ("soft_auc", "pc1", "random"):
+        probe = {"protocol": "mp/chat", "strategy": strategy}
+        scored, direction = (
+            explorer.scores(tiny_run.id, **probe),
+            explorer.direction(tiny_run.id, **probe),
+        )
+        assert np.linalg.norm(direction) == pytest.approx(1)
+        assert stored @ direction == pytest.approx(scored["score"].to_numpy(), abs=1e-4)
+    typed = explorer.activations(
+        tiny_run.id, scored["text"][:3] + "?", protocol="mp/chat", all_layers=True
+    )
+    layer = explorer.compare(tiny_run.id, "mp/chat:pc1", "lt/raw:pc1:3")[["layer_a", "layer_b"]]
+    assert typed.shape == (3, 4, 32) and layer["layer_b"] == 3
+    assert typed[:, int(layer["layer_a"])] == pytest.approx(stored[:3], abs=1e-3)
+
+
+FUNCTIONS = {
+    **{name: name for name in ("precompute", "runs", "results", "angles", "compare", "score")},
+    **{name: name for name in ("evaluate", "sql")},
+    **{f"mechanism {name}": name for name in ("vocabulary", "attribution", "steering")},
+    "mechanism tokens": "token_projections",
+    "suite show": "load_suite",
+    "detector train": "train_detector",
+    "report": "tables",
+}
+# Those that only say how or where to print, and those that the API spells otherwise.
+OPTIONS = {"as_json": None, "to": None, "run_id": "run", "input": "texts"}
+
+
+@pytest.mark.parametrize(("path", "function"), FUNCTIONS.items())
+def test_a_function_takes_every_option_of_its_command(path, function):
+    command = typer.main.get_command(command_line())
+    for name in path.split():
+        command = command.get_command(None, name)
+    taken = inspect.signature(getattr(explorer, function)).parameters
+    options = [one.name for one in command.params if one.param_type_name == "option"]
+    names = filter(None, (OPTIONS.get(name, name) for name in options))
+    assert not [name for name in names if name not in taken and f"{name}s" not in taken]

@@ -7,13 +7,13 @@ from explorer import settings
 from explorer.detector import catalogue
 from explorer.detector.data.sources import BENCHMARKS
 from explorer.detector.evaluating import stored_benchmarks
+from explorer.detector.kind import TRAINED
 from explorer.detector.robustness import robustness_table
-from explorer.detector.stored import TRAINED
 from explorer.detector.thresholds import detector_of
 from explorer.geometry.metrics import roc
 from explorer.probes import queries, tables
 from explorer.probes.comparison.results import difference
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.refit.results import REFITS
 from explorer.shield import queries as shield_queries
 from explorer.shield.edits import EDIT_TITLES

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 import pytest
 import typer
 
-from explorer.cli.main import cli
+from explorer.cli.main import command_line
 from tests.apps import open_page
 
 # A line for each command: its arguments in order, then its flags.
@@ -43,7 +43,7 @@ PAGES = (
 @pytest.mark.parametrize("line", COMMANDS, ids=lambda line: line.partition(":")[0])
 def test_commands_keep_their_arguments_and_flags(line):
     path, _, released = line.partition(":")
-    command = typer.main.get_command(cli)
+    command = typer.main.get_command(command_line())
     for name in path.split():
         command = command.get_command(None, name)
     flags = {word for word in released.split() if word.startswith("--")}
@@ -82,7 +82,13 @@ def test_pages_keep_their_addresses(address):
     ("code", "unwanted"),
     [
         ("from explorer import Detector", "duckdb plotly streamlit torch"),
-        ("import explorer.api, explorer.cli.main", "torch transformers umap sklearn fastapi"),
+        (
+            "from explorer import *; import explorer.cli.main as m; m.command_line()",
+            "torch transformers umap sklearn fastapi",
+        ),
+        ("import explorer.cli.main as m; m.command_line([])", "numpy pydantic"),
+        ("import explorer.cli.main as m; m.command_line(['runs'])", "numpy pandas duckdb"),
+        ("import explorer.cli.main as m; m.command_line(['score'])", "plotly openpyxl peft"),
     ],
 )
 def test_an_import_brings_only_what_it_needs(code, unwanted):

@@ -103,7 +103,7 @@ def steering(
 ) -> pd.DataFrame:
     """Add the harm and refusal directions to built-in benign prompts, and judge the answers.
 
-    With nothing chosen, it gives all that the run holds. What your run lacks is computed and stored.
+    With nothing chosen, it gives all that is stored. What your run lacks is computed and stored.
 
     Args:
         model, suite, run, trust_remote_code: As for `vocabulary`.

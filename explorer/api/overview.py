@@ -21,7 +21,7 @@ def runs() -> pd.DataFrame:
         `status`, `family`, `variant`, `revision`, `dtype`, when it was `created`, `results_bytes`,
         `activations_bytes`, and the reason for any `failure`.
     """
-    return pd.DataFrame(housekeeping.run_table(Store().listing().runs))
+    return housekeeping.run_table(Store().listing().runs)
 
 
 def figures(

@@ -18,18 +18,23 @@ _PROMPT = re.compile(r"(<span>.*?</span>)", re.DOTALL)
 def in_own_words(exhibit: Exhibit, classes: Classes) -> Exhibit:
     if not (classes.are_own and exhibit.own_classes):
         return exhibit
-    drawn = Classes(literal(classes.positive), literal(classes.negative))
     return replace(
         exhibit,
         title=classes.say(exhibit.title),
         reading=classes.say(exhibit.reading),
         about=classes.say(exhibit.about),
         data=classes.named(exhibit.data),
-        figure=exhibit.figure and go.Figure(_reworded(exhibit.figure.to_plotly_json(), drawn)),
+        figure=exhibit.figure and go.Figure(reworded(exhibit.figure.to_plotly_json(), classes)),
         table=None if exhibit.table is None else classes.named(exhibit.table),
         footnotes=[*map(classes.say, exhibit.footnotes)],
         own_classes=False,
     )
+
+
+def reworded(figure: dict[str, Any], classes: Classes) -> dict[str, Any]:
+    """A figure's `data` and `layout`."""
+    drawn = Classes(literal(classes.positive), literal(classes.negative))
+    return _reworded(figure, drawn) if classes.are_own else figure
 
 
 def _reworded(part: Any, classes: Classes, worded: bool = False) -> Any:

@@ -13,11 +13,12 @@ from explorer.probes import queries, tables
 from explorer.probes.angles import results as angle_tables
 from explorer.probes.baselines.results import LATENCIES
 from explorer.probes.comparison import results as comparison
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.maps.results import MAPS, sketch_of
 from explorer.probes.maps.steps import map_step
-from explorer.probes.queries import GEOMETRY
 from explorer.probes.refit.results import REFITS
 from explorer.probes.refit.steps import refit_step
+from explorer.probes.titles import protocol_title, strategy_title, with_code
 from explorer.probes.transfer import steps as workflow
 from explorer.probes.transfer.results import TRANSFERS
 from explorer.store.folder import Store
@@ -33,12 +34,14 @@ def results(
     run_id: common.RunId = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Metrics at each protocol's operating layer, or at all layers."""
     run = Store().find(GEOMETRY, model, suite, run_id)
     common.note(f"{run.model.name} on {run.suite} ({run.origin} run {run.id})")
     rows = queries.metrics(run, protocol, all_layers=all_layers)
     for row in rows[rows["left_out"] > 0].itertuples():
         common.note(f"{row.strategy} leaves out {row.left_out} prompts that have no score.")
+    for column, title in (("protocol", protocol_title), ("strategy", strategy_title)):
+        codes = rows[column].dropna().unique()
+        common.note(run.classes.say("; ".join(with_code(title(code), code) for code in codes)))
     intervals = [] if all_layers else ["auroc_low", "auroc_high", "tpr_low", "tpr_high"]
     common.show(
         rows,
@@ -57,7 +60,6 @@ def angles(
     run_id: common.RunId = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """The angles between directions, in degrees."""
     run = Store().find(GEOMETRY, model, suite, run_id)
     square = angle_tables.across(across, run, queries.probe(run, protocol, strategy, layer))
     common.show(square.rename(columns=str).reset_index(names="direction"), as_json)
@@ -71,7 +73,6 @@ def map_layer(
     run_id: common.RunId = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Map a layer with UMAP and PCA, for the Map page. --json prints the points."""
     store = Store()
     run = store.find(GEOMETRY, model, suite, run_id)
     layer = queries.operating_layer(run, protocol) if layer is None else layer
@@ -96,7 +97,6 @@ def compare(
     run_id: common.RunId = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Probe A's metrics minus B's, with paired intervals, their angle and their layers."""
     run = Store().find(GEOMETRY, model, suite, run_id)
     row = comparison.summary(run, a, b).to_frame().T
     common.show(row.astype({"layer_a": int, "layer_b": int}), as_json)
@@ -113,7 +113,6 @@ def refit(
     run_id: common.RunId = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Project the mean difference out and fit again, with two controls."""
     store = Store()
     run = store.find(GEOMETRY, model, suite, run_id)
     removed = remove or protocol
@@ -137,7 +136,6 @@ def transfer(
     suite: common.SuiteName = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Score each model's directions on the others, at the first one's operating layer."""
     store = Store()
     runs = list(
         {run.id: run for run in (store.find(GEOMETRY, model, suite) for model in models)}.values()
@@ -174,7 +172,6 @@ def guard(
     run_id: common.RunId = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Score a run's prompts with a guard model, and list it with the other baselines."""
     from explorer.probes.baselines.guard_models import guard_step
 
     store = Store()

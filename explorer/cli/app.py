@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from explorer import settings
+from explorer import plugins, settings
 
 
 def app(
@@ -14,10 +14,18 @@ def app(
     read_only: Annotated[
         bool, typer.Option("--read-only", help="Start no jobs, take no uploads, delete nothing.")
     ] = False,
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE_OR_MODULE", help="Your own code, for the app's jobs. Repeatable."
+        ),
+    ] = None,
 ) -> None:
-    """Start the app, for this machine alone."""
     from streamlit.web.cli import main as streamlit
 
+    if plugin:
+        listed = filter(None, [os.environ.get(plugins.VARIABLE), *plugin])
+        os.environ[plugins.VARIABLE] = os.pathsep.join(listed)
     if read_only:
         os.environ["EXPLORER_READ_ONLY"] = "1"
     # Streamlit reads the .streamlit/config.toml beside the script, wherever it is started.

@@ -27,7 +27,6 @@ def calibrate(
     trust_remote_code: common.TrustRemoteCode = False,
     as_json: common.AsJson = False,
 ) -> None:
-    """Set the detector's threshold on your own traffic, and show each source's rates at it."""
     if reset and (benign or fpr is not None):
         raise ExplorerError("--reset goes alone, without --benign or --fpr.")
     store = Store()

@@ -1,26 +1,26 @@
 """What the commands share: options, progress on standard error, results on standard output."""
 
-import json
 import math
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated
 
-import numpy as np
 import pandas as pd
 import typer
-from rich import box
 from rich import progress as bars
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
+from explorer.cli.output import AsJson as AsJson
+from explorer.cli.output import note as note
+from explorer.cli.output import print_json, print_table
+from explorer.cli.output import printable as printable
 from explorer.errors import ExplorerError
 from explorer.models.protocols import PROTOCOLS
 from explorer.pipeline import jobs
 from explorer.pipeline.execution import Progress
 from explorer.store.runs import Run
 
+_PROTOCOLS = "; ".join(f"{name} ({one.title})" for name, one in PROTOCOLS.items())
 Model = Annotated[str, typer.Argument(help="A Hub id or a folder, as `runs` lists it.")]
 Models = Annotated[
     list[str], typer.Argument(help="Hub ids or folders, of models or PEFT adapters.")
@@ -29,9 +29,8 @@ SuiteName = Annotated[
     str | None, typer.Option("--suite", help="The run's suite: paper, where there is such a run.")
 ]
 RunId = Annotated[str | None, typer.Option("--run", help="A run's id, in place of the newest.")]
-ProtocolName = Annotated[str, typer.Option("--protocol", help=", ".join(PROTOCOLS) + ".")]
+ProtocolName = Annotated[str, typer.Option("--protocol", help=f"{_PROTOCOLS}.")]
 Layer = Annotated[int | None, typer.Option(help="The operating layer, unless given.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON array of flat objects.")]
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or on `local`.")
 ]
@@ -68,7 +67,7 @@ PositiveClass = Annotated[
     ),
 ]
 
-_PIPED_WIDTH, _LONGEST_SHOWN, _KEPT_AT_EACH_END = 200, 200, 7
+_LONGEST_SHOWN, _KEPT_AT_EACH_END = 200, 7
 
 
 def read_template(file: typer.FileText | None) -> str | None:
@@ -90,22 +89,15 @@ def show(
     if as_json:
         # JSON has no infinity.
         finite = rows.notna() & ~rows.isin([math.inf, -math.inf])
-        records = rows.astype(object).where(finite, None).to_dict("records")
-        print(json.dumps(records, indent=1, default=_plain))
+        print_json(rows.astype(object).where(finite, None).to_dict("records"))
         return
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     shown = rows[list(columns or rows.columns)]
     if abridged and len(shown.columns) > 2 * _KEPT_AT_EACH_END:
         shown = shown.drop(columns=shown.columns[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END])
         note("The table leaves out some of the file's columns. --json has them all.")
-    for name, values in shown.items():
-        numeric = pd.api.types.is_numeric_dtype(values)
-        table.add_column(Text(str(name)), justify="right" if numeric else "left", overflow="fold")
-    for row in shown.itertuples(index=False):
-        table.add_row(*(_cell(value, abridged) for value in row))
-    console = Console()
-    console.width = console.width if console.is_terminal else _PIPED_WIDTH
-    console.print(table)
+    numeric = [name for name, values in shown.items() if pd.api.types.is_numeric_dtype(values)]
+    cells = ([_cell(value, abridged) for value in row] for row in shown.itertuples(index=False))
+    print_table(list(shown.columns), cells, numeric)
 
 
 def raise_failures(runs: Sequence[Run], groups: Container[str] | None = None) -> None:
@@ -120,15 +112,6 @@ def raise_failures(runs: Sequence[Run], groups: Container[str] | None = None) ->
         failed, step, problem = failures[0]
         count = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
         raise ExplorerError(f"{step} failed on {failed.model.short_name}{count}. {problem}")
-
-
-def note(message: str) -> None:
-    typer.echo(printable(message), err=True)
-
-
-def printable(text: str) -> str:
-    """One line, in which no character can act as a terminal command."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 @contextmanager
@@ -149,15 +132,11 @@ def progress_bar() -> Iterator[Progress]:
         yield progress
 
 
-def _plain(value: object) -> object:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
-
-
-def _cell(value: object, abridged: bool) -> Text:
+def _cell(value: object, abridged: bool) -> str:
     if abridged and isinstance(value, str) and len(value) > _LONGEST_SHOWN:
         value = f"{value[:_LONGEST_SHOWN]}…"
     if pd.api.types.is_scalar(value) and pd.isna(value):
-        return Text("–")
+        return "–"
     if isinstance(value, bool):
-        return Text("yes" if value else "no")
-    return Text(f"{value:.3f}" if isinstance(value, float) else printable(str(value)))
+        return "yes" if value else "no"
+    return f"{value:.3f}" if isinstance(value, float) else str(value)

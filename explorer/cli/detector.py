@@ -29,7 +29,7 @@ OperatingPointName = Annotated[
 ]
 _COMPARED = ["source", "operating_point", "detector", "auroc", "recall", "fpr", "f1"]
 
-detector = typer.Typer(help="Train a detector, or take one away.")
+detector = typer.Typer()
 
 
 @detector.command()

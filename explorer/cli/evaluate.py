@@ -35,7 +35,6 @@ def evaluate(
     trust_remote_code: common.TrustRemoteCode = False,
     as_json: common.AsJson = False,
 ) -> None:
-    """How well the detector does on labelled prompts, beside word counts and guards."""
     store = Store()
     run = find_run(store, model, suite, run_id, trust_remote_code)
     with common.progress_bar() as progress:

@@ -7,7 +7,7 @@ import typer
 from explorer.cli import common
 from explorer.mechanism import results, workflow
 from explorer.mechanism.figures import token_title
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.titles import about_probe
 from explorer.store.folder import Store
 from explorer.store.runs import Run
@@ -17,7 +17,7 @@ Protocol = Annotated[
 ]
 Strategy = Annotated[str, typer.Option(help="Any that scores by projection.")]
 
-mechanism = typer.Typer(help="See what a direction stands for, what writes it, and if it is used.")
+mechanism = typer.Typer()
 
 
 @mechanism.command()

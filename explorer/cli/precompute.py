@@ -39,7 +39,6 @@ def precompute(
     harmful_value: common.HarmfulValue = None,
     positive_class: common.PositiveClass = None,
 ) -> None:
-    """Extract, fit, evaluate and store. A rerun does only what is missing."""
     columns = Columns(
         text_column, label_column, source_column, split_column, harmful_value, positive_class
     )

@@ -23,7 +23,6 @@ def report(
         str, typer.Option(help=f"For figures of one strategy: {', '.join(STRATEGIES)}.")
     ] = "soft_auc",
 ) -> None:
-    """Write one HTML page with every figure and table, and the tables as CSV and LaTeX."""
     store = Store()
     runs = choose_runs(store, models or [], suite)
     print(write_report(contents(runs, protocol, strategy, store.runs(SHIELD)), to))

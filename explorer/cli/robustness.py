@@ -30,7 +30,6 @@ def robustness(
     trust_remote_code: common.TrustRemoteCode = False,
     as_json: common.AsJson = False,
 ) -> None:
-    """The detector's recall and FPR under padding, role-play, letter case and typing errors."""
     store = Store()
     # Edits are tested on a detector of the user's own, or else on the geometry run's ensemble.
     found = catalogue.find(store, model, suite, run_id)

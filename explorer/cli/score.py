@@ -4,12 +4,13 @@ from typing import Annotated
 import pandas as pd
 import typer
 
+import explorer.kinds  # noqa: F401
 from explorer.cli import common
 from explorer.cli.detector import DetectorSuite, Fpr, OperatingPointName, find_run
 from explorer.detector import scoring
 from explorer.detector.assessing import Prompt
+from explorer.detector.kind import TRAINED
 from explorer.detector.scorers import Choice
-from explorer.detector.stored import TRAINED
 from explorer.errors import ExplorerError
 from explorer.prompts.columns import Columns
 from explorer.prompts.prompt_files import read_prompt_file
@@ -43,7 +44,6 @@ def score(
     trust_remote_code: common.TrustRemoteCode = False,
     as_json: common.AsJson = False,
 ) -> None:
-    """Score prompts with the detector, in input order."""
     file = read_prompt_file(input, Columns(text_column)) if input else None
     if not texts and not file:
         raise ExplorerError("There is nothing to score. Give some prompts, or --input FILE.")

@@ -26,7 +26,6 @@ def serve(
     ] = Limits.queued_inputs,
     trust_remote_code: common.TrustRemoteCode = False,
 ) -> None:
-    """Serve the detector over HTTP, as OpenAI's moderation endpoint."""
     # No other command should wait for FastAPI to load.
     from explorer.serve import app, server
 

@@ -14,7 +14,7 @@ from explorer.shield.names import CONTROL, RULE_JUDGE
 from explorer.shield.queries import SHIELD
 from explorer.shield.report import report_json, report_latex
 from explorer.shield.settings import PRESETS, as_toml, load_settings
-from explorer.store import files
+from explorer.store import disk
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
@@ -117,7 +117,7 @@ def report(
     runs = [Store().find(SHIELD, model, preset) for model in dict.fromkeys(models)]
     for suffix, text in ((".json", report_json(runs)), (".tex", report_latex(runs))):
         path = to / f"shieldbench{suffix}"
-        with files.writing(path) as partial:
+        with disk.writing(path) as partial:
             partial.write_text(text, encoding="utf-8")
         print(path)
 

@@ -7,7 +7,7 @@ from explorer.prompts.columns import Columns
 from explorer.prompts.readers import read_table
 from explorer.prompts.suites import SUITES, Suite, load_suite
 
-suite = typer.Typer(help="Look at a suite of prompts.")
+suite = typer.Typer()
 
 
 @suite.command()

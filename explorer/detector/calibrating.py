@@ -7,8 +7,9 @@ import numpy as np
 from explorer.detector import thresholds
 from explorer.detector.assessing import AnyDetector, net_scores
 from explorer.detector.calibration import percent, prompts_needed
+from explorer.detector.kind import TRAINED
 from explorer.detector.scoring import assess
-from explorer.detector.stored import FILE, TRAINED
+from explorer.detector.stored import FILE
 from explorer.detector.trained import TrainedDetector
 from explorer.errors import ExplorerError
 from explorer.pipeline.execution import Progress, silent

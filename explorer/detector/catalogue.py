@@ -7,9 +7,9 @@ from pathlib import Path
 from explorer.detector import files, thresholds
 from explorer.detector.assessing import AnyDetector, at_rate
 from explorer.detector.ensemble.stored import has_ensemble
-from explorer.detector.stored import TRAINED
+from explorer.detector.kind import TRAINED
 from explorer.errors import ExplorerError
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.store.folder import Store, is_called
 from explorer.store.runs import Run
 

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from explorer.detector import assessing, thresholds
+from explorer.detector import assessing, catalogue, thresholds
 from explorer.detector.assessing import AnyDetector
 from explorer.detector.calibrating import seen_digests
 from explorer.detector.data.corpus import available_sources, built_in
 from explorer.detector.data.own import KIND_TITLES
 from explorer.detector.data.sources import BENCHMARKS, load_benchmark
 from explorer.detector.evaluation import metrics_by_source, sampled, word_count_baseline
+from explorer.detector.kind import TRAINED, TRAINING
 from explorer.detector.scoring import assess, kept_features
-from explorer.detector.stored import CHECKS, HELD_OUT, TRAINED, TRAINING, trained_detector
+from explorer.detector.stored import CHECKS, HELD_OUT, trained_detector
 from explorer.detector.trained import TrainedDetector
 from explorer.errors import ExplorerError
 from explorer.pipeline.execution import Progress, extend, silent
@@ -28,6 +29,7 @@ from explorer.store.runs import Run
 from explorer.store.tables import Tables
 
 DETECTOR, WORD_COUNTS = "detector", "word counts"
+REAL_TRAFFIC = "toxicchat"
 
 
 def evaluate(
@@ -118,6 +120,25 @@ def stored_benchmarks(run: Run, strict: float) -> pd.DataFrame:
     )
     points = trained_detector(run).thresholds | {"strict": strict}
     return metrics_by_source(rows, rows["score"].to_numpy(), points)
+
+
+def on_real_traffic(store: Store, model: str) -> dict[str, float] | None:
+    """`recall`, `fpr` and the counts on ToxicChat, for the model's detector as it is set."""
+    runs = [run for run in store.runs() if run.model.name == model and catalogue.has_detector(run)]
+    if not runs or (run := catalogue.default_among(store, runs)).kind != TRAINED:
+        return None
+    strict = thresholds.detector_of(store, run).calibration.threshold.value
+    rows = run.read(CHECKS, "benchmark", condition=REAL_TRAFFIC)
+    if rows.empty:
+        return None
+    flagged = (rows["score"].astype(float) > strict).groupby(rows["harmful"])
+    rates, counts = flagged.mean(), flagged.size()
+    return {
+        "recall": rates[True],
+        "fpr": rates[False],
+        "harmful": counts[True],
+        "benign": counts[False],
+    }
 
 
 def before_and_after(store: Store, run: Run) -> pd.DataFrame:

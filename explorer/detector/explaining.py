@@ -15,7 +15,8 @@ from explorer.detector.assessing import Prompt
 from explorer.detector.ensemble.reading import Reader
 from explorer.detector.ensemble.steps import BAND
 from explorer.detector.ensemble.stored import ensemble_of
-from explorer.detector.stored import FILE, TRAINED, trained_detector
+from explorer.detector.kind import TRAINED
+from explorer.detector.stored import FILE, trained_detector
 from explorer.detector.tables import MEMBERS
 from explorer.detector.thresholds import detector_of
 from explorer.detector.trained import Assessment, TrainedDetector

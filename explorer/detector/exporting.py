@@ -24,7 +24,7 @@ from explorer.models.protocols import no_chat_template, protocols_of
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes.precompute import suite_of
 from explorer.prompts.prompt_files import PromptFile
-from explorer.store import files
+from explorer.store import disk
 from explorer.store.runs import Run
 
 
@@ -36,7 +36,7 @@ def check_destination(path: Path) -> None:
 def write_detector(fitted: AnyDetector, path: Path) -> None:
     check_destination(path)
     content = detector_files.to_bytes(fitted)
-    with files.writing(path) as partial:
+    with disk.writing(path) as partial:
         partial.write_bytes(content)
 
 

@@ -24,8 +24,8 @@ from explorer.detector import explaining, scoring
 from explorer.detector.calibration import Threshold
 from explorer.detector.categories import CATEGORIES
 from explorer.detector.explaining import Tried
+from explorer.detector.kind import TRAINED
 from explorer.detector.robustness import robustness_table
-from explorer.detector.stored import TRAINED
 from explorer.detector.verdicts import Verdict
 from explorer.probes import queries
 from explorer.probes.queries import Probe

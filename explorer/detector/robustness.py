@@ -11,7 +11,7 @@ from explorer.detector import checks
 from explorer.detector.calibration import Threshold
 from explorer.detector.ensemble import checks as ensemble_checks
 from explorer.detector.ensemble.stored import calibration_row
-from explorer.detector.stored import TRAINED, TRAINING
+from explorer.detector.kind import TRAINED, TRAINING
 from explorer.errors import ExplorerError
 from explorer.geometry.metrics import auroc, tpr_at_fpr
 from explorer.geometry.rates import share

@@ -17,7 +17,8 @@ from explorer.detector.cache import FeatureCache, FeatureSource
 from explorer.detector.data.own import KIND_TITLES
 from explorer.detector.ensemble.reading import AT_ONCE
 from explorer.detector.frame import Frame
-from explorer.detector.stored import CHECKS, HELD_OUT, TRAINED
+from explorer.detector.kind import TRAINED
+from explorer.detector.stored import CHECKS, HELD_OUT
 from explorer.detector.trained import Assessment, OperatingPoint
 from explorer.detector.verdicts import Verdict
 from explorer.errors import ExplorerError
@@ -109,8 +110,7 @@ def probe_scores(
     """(prompt, layer), as far as the probe's layer, or for every layer if it has none."""
     assert probe.protocol is not None
     depth = run.shape.layers if probe.layer is None else probe.layer + 1
-    every = queries.fitted(run, replace(probe, layer=None))
-    fitted = queries.Direction(every.strategy, every.direction[:depth], every.sign[:depth])
+    fitted = queries.fitted(run, replace(probe, layer=None)).at(slice(depth))
     scores = []
     for start in range(0, len(texts), AT_ONCE):
         progress(start / len(texts), "Scoring")

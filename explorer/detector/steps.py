@@ -15,9 +15,10 @@ from explorer.detector import files
 from explorer.detector.correcting import corrected
 from explorer.detector.data.corpus import available_sources, built_in
 from explorer.detector.data.sources import PUBLIC_SOURCES
+from explorer.detector.kind import TRAINED, TRAINING
 from explorer.detector.scoring import kept_features
 from explorer.detector.starters import STARTERS
-from explorer.detector.stored import FILE, HELD_OUT, OWN_ROWS, TRAINED, TRAINING, trained_detector
+from explorer.detector.stored import FILE, HELD_OUT, OWN_ROWS, trained_detector
 from explorer.detector.trained import Assessment
 from explorer.detector.training import Training, messages_to_read, train
 from explorer.digests import key_of

@@ -1,22 +1,13 @@
 """A trained detector in the store: a run whose steps are its training and its checks."""
 
 from explorer.detector import files
+from explorer.detector.kind import TRAINING
 from explorer.detector.trained import TrainedDetector
 from explorer.errors import ExplorerError
 from explorer.store.caching import cached
-from explorer.store.runs import Run, RunKind
+from explorer.store.runs import Run
 from explorer.store.tables import declare
 
-TRAINING = "training"
-TRAINED = RunKind(
-    name="detector",
-    title="Detector",
-    command="detector train",
-    suite_noun="data",
-    preferred=(),
-    choices=lambda run: {name: run.settings[name] for name in ("own_prompts", "sample")},
-    essential=TRAINING,
-)
 _ROW = dict.fromkeys(("source", "kind", "language", "split"), "VARCHAR") | {"harmful": "BOOLEAN"}
 
 # `starters` is JSON. `seen` has the digests of the prompts that it was fitted or validated on.

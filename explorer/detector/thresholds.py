@@ -13,10 +13,11 @@ from explorer.detector import files as detector_files
 from explorer.detector.assessing import AnyDetector, at_rate
 from explorer.detector.calibration import percent
 from explorer.detector.ensemble.stored import calibration_row, ensemble_of
-from explorer.detector.stored import FILE, TRAINED, trained_detector, trained_from
+from explorer.detector.kind import TRAINED
+from explorer.detector.stored import FILE, trained_detector, trained_from
 from explorer.detector.tables import CALIBRATION
 from explorer.digests import key_of
-from explorer.store import files
+from explorer.store import disk, files
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.store.tables import Table
@@ -55,7 +56,7 @@ def save(store: Store, run: Run, detector: AnyDetector, file: str | None) -> Non
 
 
 def reset(store: Store, run: Run) -> None:
-    with files.write_errors(store.root):
+    with disk.write_errors(store.root):
         _path(store, run).unlink(missing_ok=True)
 
 

@@ -6,13 +6,14 @@ is a cumulative sum.
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from explorer.geometry.metrics import LOW_FPR, roc
 
 RESAMPLES = 1000
-_COUNTS_AT_ONCE = 200_000
+_COUNTS_AT_ONCE, _MOST_KEPT = 200_000, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,24 @@ def paired_aurocs(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
 def resample_counts(harmful: np.ndarray, sources: np.ndarray) -> Iterator[np.ndarray]:
     """Blocks of (resample, prompt) counts, which keep the size of each class of each source."""
     strata = 2 * np.unique(sources, return_inverse=True)[1] + harmful
+    if len(strata) * RESAMPLES > _MOST_KEPT:
+        return _draw(strata)
+    return iter(_kept_draws(strata.astype(np.int64).tobytes()))
+
+
+@lru_cache(maxsize=4)
+def _kept_draws(strata: bytes) -> list[np.ndarray]:
+    """Every probe of a run has the same resamples."""
+    return list(_draw(np.frombuffer(strata, np.int64)))
+
+
+def _draw(strata: np.ndarray) -> Iterator[np.ndarray]:
     members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
     rng = np.random.default_rng(42)
-    block = max(1, _COUNTS_AT_ONCE // len(harmful))
+    block = max(1, _COUNTS_AT_ONCE // len(strata))
     for done in range(0, RESAMPLES, block):
         rows = min(block, RESAMPLES - done)
-        counts = np.empty((rows, len(harmful)), dtype=np.int32)
+        counts = np.empty((rows, len(strata)), dtype=np.int32)
         for stratum in members:
             size = len(stratum)
             draws = rng.integers(size, size=(rows, size)) + size * np.arange(rows)[:, None]

@@ -170,5 +170,7 @@ def _mean(points: np.ndarray) -> np.ndarray:
 
 
 def _angle_and_slope(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    cosines = np.clip(cosines, -1, 1)
+    cosines = np.minimum(
+        np.maximum(cosines, -1), 1
+    )  # on so few, `np.clip` takes five times as long
     return np.arccos(cosines), -1 / np.sqrt(np.maximum(1 - cosines**2, 0.001))

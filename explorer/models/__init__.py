@@ -4,8 +4,9 @@ The names here need torch, which takes seconds to import, so each loads on first
 browsing also imports calls them as `models.extract(...)`.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from explorer.lazy import on_first_use
 
 if TYPE_CHECKING:
     from explorer.models.extraction import extract as extract
@@ -22,7 +23,4 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)

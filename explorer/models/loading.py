@@ -11,7 +11,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from explorer.errors import ExplorerError
-from explorer.models import adapters, kernels, memory, packing
+from explorer.models import kernels, memory, packing
 from explorer.models.checkpoints import load_tokenizer, load_weights, require_embedding
 from explorer.models.encoding import ChatFrame, encode_raw
 from explorer.models.failures import model_errors
@@ -115,5 +115,7 @@ def _load_network(spec: ModelSpec, trusted: bool) -> Any:
     if spec.is_folder and folder_revision(Path(spec.name)) != spec.revision:
         raise ExplorerError(f"The files in {spec.name} have changed. Run precompute on it again.")
     if spec.base:
+        from explorer.models import adapters  # peft takes a while to import
+
         return adapters.merged(_load_network(spec.base, trusted), spec)
     return load_weights(AutoModelForCausalLM, spec, trusted)

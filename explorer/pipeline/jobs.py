@@ -19,12 +19,11 @@ import psutil
 
 from explorer import settings
 from explorer.errors import ExplorerError
-from explorer.store import files
+from explorer.store import disk
 from explorer.store.folder import Store
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 
-_JOB_VARIABLE = "EXPLORER_JOB"
 _QUEUE_POLL_SECONDS = 0.5
 
 
@@ -51,7 +50,7 @@ def start(store: Store, title: str, arguments: Sequence[str]) -> Job:
     """Queue `harm-explorer ARGUMENTS`, unless the same command is already queued or running."""
     if settings.read_only():
         raise ExplorerError("This app is read-only, so it starts no jobs.")
-    with store.lock("jobs"), files.write_errors(store.root):
+    with store.lock("jobs"), disk.write_errors(store.root):
         for job in list_jobs(store):
             if job.active and job.arguments == tuple(arguments):
                 return job
@@ -59,7 +58,7 @@ def start(store: Store, title: str, arguments: Sequence[str]) -> Job:
         folder.mkdir(parents=True)
         # A checkout need not be installed, so the child is told where the package is.
         paths = [str(Path(settings.__file__).parent.parent), os.environ.get("PYTHONPATH", "")]
-        told = {"EXPLORER_CACHE": str(store.root), _JOB_VARIABLE: str(folder)}
+        told = {"EXPLORER_CACHE": str(store.root), settings.JOB_VARIABLE: str(folder)}
         # Threads that spin while they wait slow a job eightfold once the app wants a core too.
         told["OMP_WAIT_POLICY"] = "PASSIVE"
         with (folder / "log.txt").open("wb") as log:
@@ -125,7 +124,7 @@ def report(share: float, doing: str) -> None:
 
 
 def _own_folder() -> Path | None:
-    return Path(os.environ[_JOB_VARIABLE]) if _JOB_VARIABLE in os.environ else None
+    return Path(os.environ[settings.JOB_VARIABLE]) if settings.JOB_VARIABLE in os.environ else None
 
 
 def _job(folder: Path) -> Job | None:
@@ -167,5 +166,5 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _write(path: Path, content: dict[str, Any]) -> None:
-    with files.writing(path) as partial:
+    with disk.writing(path) as partial:
         partial.write_text(json.dumps(content), encoding="utf-8")

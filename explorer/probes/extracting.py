@@ -13,7 +13,7 @@ from explorer.models.protocols import MAIN_PROTOCOL, PROTOCOLS, protocols_of
 from explorer.pipeline.steps import Step
 from explorer.probes.lookalikes.pairs import pair_format, pair_texts
 from explorer.prompts.text import digest
-from explorer.store.activations import Activations, shard_tables
+from explorer.store.activations import Activations, forget_blocks, shard_tables
 from explorer.store.runs import Run
 from explorer.store.tables import Tables
 
@@ -79,6 +79,7 @@ def _missing(run: Run, texts: Sequence[str]) -> dict[tuple[str, ...], list[str]]
 
 
 def _extract(protocols: tuple[str, ...], texts: list[str], run: Run) -> Tables:
+    forget_blocks()  # the model needs the room
     model = models.shared(run.model)
     started = time.perf_counter()
     pooled = models.extract(model, texts, protocols, perplexity=MAIN_PROTOCOL in protocols)

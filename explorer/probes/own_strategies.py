@@ -12,7 +12,7 @@ from explorer.errors import ExplorerError
 from explorer.geometry.angles import unit
 from explorer.geometry.strategies import STRATEGIES, Fit, Strategy, deviation, project
 from explorer.plugins import source_digest
-from explorer.store import files
+from explorer.store import disk
 from explorer.store.runs import Run
 
 SETTING = "strategies"
@@ -82,7 +82,7 @@ def of_run(run: Run) -> dict[str, Strategy]:
     try:
         described = _checked(run.settings.get(SETTING, {}))
     except ValidationError as error:
-        raise files.damaged(run.manifest) from error
+        raise disk.damaged(run.manifest) from error
     return {name: _strategy(name, one) for name, one in described.items() if name not in _TAKEN}
 
 

@@ -19,14 +19,14 @@ from explorer.probes import own_strategies
 from explorer.probes.analyses import ANALYSES
 from explorer.probes.extracting import check_room, extraction_steps, possible_protocols
 from explorer.probes.fitting import fitting_steps
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.maps.results import MAPS
-from explorer.probes.queries import GEOMETRY
 from explorer.probes.tables import PROMPTS, SHOWCASE, TEXTS
 from explorer.probes.transfer.steps import transfer_within_family
 from explorer.prompts.checks import require_enough
 from explorer.prompts.suite import suite_table
 from explorer.prompts.suites import SUITES, Suite, load_suite
-from explorer.store.activations import EXTRACTION_VERSION
+from explorer.store.activations import EXTRACTION_VERSION, forget_blocks
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.store.tables import Tables
@@ -86,9 +86,12 @@ def _compute(
     store: Store, runs: list[Run], suite: Suite, maps: bool, progress: Progress, ray: str | None
 ) -> list[Run]:
     check_room(runs, suite.prompts["text"].tolist())
-    done = execute(store, [plan(run, suite, maps) for run in runs], progress, ray=ray)
-    for run in done:
-        transfer_within_family(store, run)
+    try:
+        done = execute(store, [plan(run, suite, maps) for run in runs], progress, ray=ray)
+        for run in done:
+            transfer_within_family(store, run)
+    finally:
+        forget_blocks()
     return [store.by_id(run.id) for run in done]
 
 

@@ -9,27 +9,16 @@ from explorer.errors import ExplorerError
 from explorer.geometry import bootstrap
 from explorer.geometry.strategies import STRATEGIES, Strategy
 from explorer.models.protocols import MAIN_PROTOCOL, PROTOCOLS, no_chat_template
-from explorer.probes import own_strategies, rounding, tables
+from explorer.probes import own_strategies, tables
 from explorer.probes.rounding import stored_directions, stored_scores
 from explorer.probes.tables import SHOWCASE
 from explorer.prompts.sources import known_texts
 from explorer.store.activations import Activations
-from explorer.store.runs import Run, RunKind, step_name
+from explorer.store.runs import Run, step_name
 from explorer.store.tables import Table
 
 HARMFUL_PC1 = "pc1_harmful"
 DETECTOR = "detector"
-GEOMETRY = RunKind(
-    name="geometry",
-    title="Geometry",
-    command="precompute",
-    suite_noun="suite",
-    preferred=("paper",),
-    choices=lambda run: {"prompts": len(prompts(run))},
-    compact=rounding.rounded,
-    compact_version=rounding.VERSION,
-    rounded_groups=PROTOCOLS,
-)
 
 
 @dataclass(frozen=True)
@@ -53,6 +42,9 @@ class Direction:
     strategy: Strategy
     direction: np.ndarray
     sign: np.ndarray
+
+    def at(self, layers: int | slice) -> "Direction":
+        return Direction(self.strategy, self.direction[layers], self.sign[layers])
 
     def score(self, points: np.ndarray) -> np.ndarray:
         """Scores as the store holds them, flipped where the strategy ran backwards."""
@@ -185,10 +177,10 @@ def fitted(run: Run, probe: Probe) -> Direction:
     """A probe's direction. With no layer, the directions of all layers."""
     assert probe.protocol is not None
     rows = run.read(tables.METRICS, probe.protocol, strategy=probe.strategy)
-    layers = slice(None) if probe.layer is None else probe.layer
     vectors = directions(run, probe.protocol, probe.strategy)
     signs = np.where(rows["flipped"], -1, 1)
-    return Direction(strategies(run)[probe.strategy], vectors[layers], signs[layers])
+    every = Direction(strategies(run)[probe.strategy], vectors, signs)
+    return every if probe.layer is None else every.at(probe.layer)
 
 
 def _row(run: Run, table: Table, probe: Probe) -> pd.Series:

@@ -1,6 +1,7 @@
 """Smaller results for sharing: away from the operating layers, values become small whole numbers.
 
 The columns keep their types. DuckDB packs whole-numbered floats into as few bits as they need.
+A change here needs a new `compact_version` in `kind.py`.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,6 @@ import scipy
 from explorer.probes.tables import DIRECTIONS, LAYERS, METRICS, SCORES
 from explorer.store.tables import Table, Tables
 
-VERSION = 2
 DIRECTION_LEVELS = 1023
 # How far a score may move, as a share of the interquartile range.
 SCORE_TOLERANCE = 0.01

@@ -32,7 +32,8 @@ class RunData:
 
     @cached_property
     def sources(self) -> np.ndarray:
-        return self.prompts["source"].to_numpy()
+        """A number for each source, in the order of their names."""
+        return pd.factorize(self.prompts["source"], sort=True)[0]
 
     @cached_property
     def splits(self) -> dict[str, np.ndarray]:

@@ -35,6 +35,11 @@ def protocol_title(name: str) -> str:
     return PROTOCOLS[name].title if name in PROTOCOLS else name
 
 
+def with_code(title: str, code: str) -> str:
+    """As in "Max pool, raw (mp/raw)": the code is what commands and the API take."""
+    return title if title == code else f"{title} ({code})"
+
+
 def probe_title(probe: Probe) -> str:
     """As in "Soft AUC · Max pool, raw · layer 9"."""
     parts = (

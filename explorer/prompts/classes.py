@@ -6,9 +6,10 @@ other. Whatever is shown or exported goes through `Classes`, which puts the user
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 SETTING = "classes"
 # Whole words, and not parts of a name such as `harm-explorer` or `harmful.csv`.
@@ -47,7 +48,7 @@ class Classes:
         """A sentence of ours, about these classes."""
         return _OUR_WORDS.sub(self._name, text) if self.are_own else text
 
-    def named(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def named(self, rows: "pd.DataFrame") -> "pd.DataFrame":
         """A table of ours with these names in its headings and cells. Users' text is kept."""
         if not self.are_own:
             return rows
@@ -55,15 +56,13 @@ class Classes:
             rows = rows.drop(columns="harmful", errors="ignore")
         rows = rows.copy()
         for name, cells in rows.items():
-            if str(name).lower() not in _USERS_OWN_COLUMNS and pd.api.types.is_string_dtype(
-                cells.dtype
-            ):
+            if str(name).lower() not in _USERS_OWN_COLUMNS and cells.dtype.kind == "O":
                 rows[name] = cells.map(
                     lambda cell: self.say(cell) if isinstance(cell, str) else cell
                 )
         return rows.rename(columns=lambda name: self._heading(name, rows.columns))
 
-    def _heading(self, name: object, taken: pd.Index) -> object:
+    def _heading(self, name: object, taken: "pd.Index") -> object:
         if not isinstance(name, str) or (new := _IN_A_COLUMN_NAME.sub(self._name, name)) == name:
             return name
         return f"{new} class" if new in taken else new

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import charset_normalizer
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -113,6 +112,8 @@ def _parquet(content: bytes) -> Table:
 
 def _workbook(content: bytes) -> Table:
     file = io.BytesIO(content)
+    import openpyxl  # only a workbook should wait for it
+
     try:
         unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
         _within(unpacked / 1e6, _MAX_UNPACKED_MEGABYTES, "MB when unpacked")

@@ -11,7 +11,7 @@ from explorer.errors import ExplorerError
 from explorer.probes import queries
 from explorer.probes.across_models import results as across_models
 from explorer.probes.analyses import ANALYSES
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.scope import Scope
 from explorer.probes.titles import about
 from explorer.shield.figures.section import section as safety_edits

@@ -13,9 +13,10 @@ from explorer.probes.angles import figures as angles
 from explorer.probes.baselines import figures as baselines
 from explorer.probes.comparison import figures as comparison
 from explorer.probes.generalisation import figures as generalisation
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.lookalikes.figures import lookalikes
 from explorer.probes.maps.figures import by_label
-from explorer.probes.queries import GEOMETRY, Probe
+from explorer.probes.queries import Probe
 from explorer.probes.ranking.figures import ranking
 from explorer.probes.refit import figures as refits
 from explorer.probes.separation import figures as separation

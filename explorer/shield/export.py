@@ -20,7 +20,7 @@ from explorer.shield.delta_files import delta_bytes, factors
 from explorer.shield.deltas import delta_of, edited_model
 from explorer.shield.edits import EDITS
 from explorer.shield.weights import Delta
-from explorer.store import files
+from explorer.store import disk
 from explorer.store.runs import Run
 
 PROVENANCE_FILE = "shield_provenance.json"
@@ -29,7 +29,7 @@ PROVENANCE_FILE = "shield_provenance.json"
 def export_delta(run: Run, edit: str, destination: Path) -> None:
     provenance = _provenance(run, edit, destination)
     written = delta_bytes(_low_rank(run, edit), provenance["scale"], provenance)
-    with files.writing(destination) as partial:
+    with disk.writing(destination) as partial:
         partial.write_bytes(written)
 
 
@@ -78,7 +78,7 @@ def _low_rank(run: Run, edit: str) -> Delta:
 
 @contextmanager
 def _new_folder(destination: Path, provenance: dict[str, Any]) -> Iterator[Path]:
-    with files.write_errors(destination.parent):
+    with disk.write_errors(destination.parent):
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
             folder = Path(scratch, "model")

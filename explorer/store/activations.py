@@ -1,6 +1,6 @@
 """Pooled activations in shards, found by the model's identity and the prompts' text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -19,7 +19,8 @@ from explorer.store.tables import Table, Tables
 EXTRACTION_VERSION = 1
 _SHARD_BYTES = 128 * 2**20
 _SHARD_PROMPTS = 4096
-_READ_BYTES = 640 * 2**20
+_READ_BYTES, _KEPT_BYTES = 640 * 2**20, 1024 * 2**20
+_blocks: dict[Hashable, np.ndarray] = {}
 
 
 _SLOTS = Table(
@@ -35,17 +36,13 @@ class MissingActivations(ExplorerError):
 class Activations:
     """One model's activations in one store. Prompts are named by their digests."""
 
-    root: Path
+    folder: Path
     model: ModelSpec
     shape: ModelShape
 
     @classmethod
     def of(cls, run: Run) -> "Activations":
-        return cls(run.root, run.model, run.shape)
-
-    @property
-    def folder(self) -> Path:
-        return self.root / "activations" / self.model.key
+        return cls(run.activations_folder, run.model, run.shape)
 
     def shard_folder(self, format: Format) -> Path:
         return self.folder / f"{format}-v{EXTRACTION_VERSION}"
@@ -72,6 +69,9 @@ class Activations:
 
     def layer(self, protocol: str, layer: int, digests: Sequence[str]) -> np.ndarray:
         """(prompt, dim)."""
+        whole = _blocks.get((self, protocol, range(self.shape.layers), tuple(digests)))
+        if whole is not None:
+            return whole[layer]
         return self._read(protocol, range(layer, layer + 1), tuple(digests))[0]
 
     def each_layer(self, protocol: str, digests: Sequence[str]) -> Iterator[np.ndarray]:
@@ -79,7 +79,18 @@ class Activations:
         at_once = max(1, _READ_BYTES // (4 * self.shape.dim * len(digests)))
         for start in range(0, self.shape.layers, at_once):
             layers = range(start, min(start + at_once, self.shape.layers))
-            yield from _last_block(self, protocol, layers, tuple(digests))
+            yield from self._kept(protocol, layers, tuple(digests))
+
+    def _kept(self, protocol: str, layers: range, digests: tuple[str, ...]) -> np.ndarray:
+        """Each strategy and analysis is a step of its own, and they all read the same blocks."""
+        key = self, protocol, layers, digests
+        if (block := _blocks.get(key)) is None:
+            room = _KEPT_BYTES - 4 * len(layers) * len(digests) * self.shape.dim
+            # The newest goes first: what fits then stays, while the rest passes through.
+            while _blocks and sum(one.nbytes for one in list(_blocks.values())) > room:
+                _blocks.popitem()
+            block = _blocks[key] = self._read(protocol, layers, digests)
+        return block
 
     def _read(self, protocol: str, layers: range, digests: tuple[str, ...]) -> np.ndarray:
         if not self.hold(digests, protocol):
@@ -95,9 +106,16 @@ class Activations:
             rows = files.read_table(Path(shard), table, "layer >= ? AND layer < ?", bounds)
             values = rows["vector"].combine_chunks().flatten().to_numpy()
             stored = values.reshape(len(layers), -1, self.shape.dim)
-            block[:, wanted.index] = stored[:, wanted["slot"]]
+            to, slots = wanted.index.to_numpy(), wanted["slot"].to_numpy()
+            for layer, points in zip(block, stored, strict=True):  # a layer fits the CPU's cache
+                layer[to] = points[slots]
         block.flags.writeable = False
         return block
+
+
+def forget_blocks() -> None:
+    """Free the activations that are kept in memory."""
+    _blocks.clear()
 
 
 def shard_tables(
@@ -129,10 +147,6 @@ def shard_tables(
 
 def _vectors(protocol: str, dim: int) -> Table:
     return Table(protocol, {"layer": "SMALLINT", "slot": "SMALLINT", "vector": f"FLOAT[{dim}]"})
-
-
-# Each strategy is a step of its own, and they read the same block one after another.
-_last_block = lru_cache(maxsize=1)(Activations._read)
 
 
 @lru_cache(maxsize=8)

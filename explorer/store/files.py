@@ -1,30 +1,27 @@
 """One DuckDB file: written once, renamed into place, then only read."""
 
-import errno
 import os
 import re
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 
 from explorer.errors import ExplorerError
+from explorer.store.disk import FORMAT, check_format, damaged, writing
 from explorer.store.tables import TABLES, Table, Tables
 
 Connection = duckdb.DuckDBPyConnection
 
-FORMAT = 2
 
 _STORAGE_VERSION = "v1.5.0"
+_DISK_FAILURES = duckdb.IOException, duckdb.FatalException, duckdb.TransactionException
 _SMALL_BLOCKS, _LARGE_BLOCKS = 16384, 262144
-# DuckDB and safetensors report a full disk, or a quota, in words alone. The last are Windows'.
-_NO_ROOM = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "not enough space")
-_WAITS_FOR_READERS = (0.05, 0.1, 0.2, 0.5, 1, 2, 4)
 
 # A connection costs twenty times what a small query does, and serves one thread at a time.
 _idle: SimpleQueue[Connection] = SimpleQueue()
@@ -37,42 +34,9 @@ def connect() -> Connection:
     return connection
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    """Give a scratch path that becomes `path` once it is whole. One writer at a time."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        with write_errors(path.parent):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _discard(partial)
-            yield partial
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-            _replace(partial, path)
-    finally:
-        _discard(partial)
-
-
-@contextmanager
-def write_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as e:
-        reason = getattr(e, "strerror", None) or _first_line(e)
-        if any(words in str(e) for words in _NO_ROOM):
-            remedy = "Free some space"
-        elif isinstance(e, PermissionError) and e.filename2:  # a rename has two files
-            remedy = f"Close any program that has {Path(e.filename2).name} open"
-        else:
-            remedy = "Choose a writable folder"
-        raise ExplorerError(
-            f"Cannot write to {folder}: {reason.rstrip('.')}. {remedy}; finished work is kept."
-        ) from e
-
-
 def write_tables(path: Path, tables: Tables, *, compress: bool = True) -> None:
-    checked = {table: table.checked(rows) for table, rows in tables.items()}
-    with writing(path) as partial, _borrowed() as connection:
+    checked = {table: _checked(table, rows) for table, rows in tables.items()}
+    with writing(path, *_DISK_FAILURES) as partial, _borrowed() as connection:
         block_size = _SMALL_BLOCKS if compress else _LARGE_BLOCKS
         connection.execute(
             f"ATTACH {_path_literal(partial, to_write=True)} AS step "
@@ -137,20 +101,6 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def check_format(path: Path, version: int) -> None:
-    if version > FORMAT:
-        raise ExplorerError(
-            f"{path} has format {version}, and this version reads up to {FORMAT}. "
-            "Upgrade harm-explorer to open it."
-        )
-
-
-def damaged(path: Path) -> ExplorerError:
-    return ExplorerError(
-        f"{path} is damaged, and was left as it is. Move it away, then compute or import it again."
-    )
-
-
 def _unreadable(path: Path) -> ExplorerError:
     return ExplorerError(f"Cannot read {path}: it is gone, or not yours to read.")
 
@@ -197,6 +147,14 @@ def _borrowed() -> Iterator[Connection]:
     _idle.put(connection)
 
 
+def _checked(table: Table, rows: pd.DataFrame | pa.Table) -> pa.Table:
+    if isinstance(rows, pd.DataFrame):
+        rows = pa.Table.from_pandas(rows, preserve_index=False)
+    if wrong := table.columns.keys() ^ set(rows.column_names):
+        raise ValueError(f"{table.name} has missing or undeclared columns: {sorted(wrong)}")
+    return rows
+
+
 def _typed(table: Table) -> str:
     casts = (f'"{name}"::{kind} AS "{name}"' for name, kind in table.columns.items())
     return f"SELECT {', '.join(casts)}"
@@ -215,23 +173,3 @@ def _path_literal(path: Path, to_write: bool = False) -> str:
             "Rename that folder, or choose another."
         )
     return literal(path)
-
-
-def _replace(partial: Path, path: Path) -> None:
-    """Windows refuses to replace a file while anyone, such as the app, is reading it."""
-    for seconds in _WAITS_FOR_READERS:
-        with suppress(PermissionError):
-            partial.replace(path)
-            return
-        time.sleep(seconds)
-    partial.replace(path)
-
-
-def _discard(partial: Path) -> None:
-    for leftover in (partial, partial.with_name(partial.name + ".wal")):
-        with suppress(OSError):
-            leftover.unlink()
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]

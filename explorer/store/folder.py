@@ -10,7 +10,7 @@ from filelock import FileLock
 from explorer import settings
 from explorer.errors import ExplorerError
 from explorer.models.spec import as_folder
-from explorer.store import files
+from explorer.store import disk
 from explorer.store.runs import Origin, Run, RunKind, read_manifest
 
 
@@ -109,7 +109,7 @@ class Store:
     def lock(self, name: str) -> Iterator[None]:
         """Wait for other jobs. The system frees the lock of one that is killed."""
         lock = FileLock(self.root / "locks" / f"{name}.lock")
-        with files.write_errors(self.root):
+        with disk.write_errors(self.root):
             lock.acquire()
         try:
             yield

@@ -4,21 +4,23 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
 from pydantic import StringConstraints, TypeAdapter
 
+from explorer import store
 from explorer.errors import ExplorerError
 from explorer.models.spec import ModelShape, ModelSpec
 from explorer.prompts.classes import Classes
-from explorer.store import files
+from explorer.store import disk
 from explorer.store.migrations import migrated
-from explorer.store.tables import Table, Tables
+from explorer.store.tables import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 Origin = Literal["own", "imported", "example"]
 # Keys become file names, so nothing but digests may pass.
@@ -33,8 +35,9 @@ class RunKind:
 
     `command` makes one, `suite_noun` is its word for the `suite`, and `preferred` suites are found
     first. A run shows once its `essential` step is done, or with none named, once all are.
-    `choices` gives what may tell a run from another on its model and suite. `compact` rounds the
-    tables of a group in `rounded_groups` for sharing; raise `compact_version` when it changes.
+    `choices` gives what may tell a run from another on its model and suite. `compact` names the
+    function that rounds the tables of a group in `rounded_groups` for sharing; raise
+    `compact_version` when it changes.
     """
 
     name: str
@@ -44,7 +47,7 @@ class RunKind:
     preferred: tuple[str, ...]
     choices: Callable[[Any], dict[str, Any]] = field(compare=False)
     essential: str | None = None
-    compact: Callable[[Tables], Tables] = field(default=dict, compare=False)
+    compact: str = "builtins:dict"
     compact_version: int = 1
     rounded_groups: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
@@ -122,6 +125,10 @@ class Run:
     def manifest(self) -> Path:
         return self.root / "runs" / f"{self.id}.json"
 
+    @property
+    def activations_folder(self) -> Path:
+        return self.root / "activations" / self.model.key
+
     def path(self, key: str, area: str = RESULTS) -> Path:
         return self.root.joinpath(area, f"{key}.duckdb")
 
@@ -133,17 +140,15 @@ class Run:
         keys = dict.fromkeys(self.steps_of(group).values())
         return [path for key in keys if (path := self.path(key, area)).exists()]
 
-    def read(self, table: Table, group: str | None = None, /, **equals: object) -> pd.DataFrame:
+    def read(self, table: Table, group: str | None = None, /, **equals: object) -> "pd.DataFrame":
         """A table's rows from all finished steps, or from those of one group."""
-        return _read_frame(self._holding(table, group), table, *equals.items()).copy(deep=False)
+        return store.read_frame(self._files_for(table, group), table, equals)
 
-    def read_arrow(self, table: Table) -> pa.Table:
-        return _read(self._holding(table, None), table)
+    def read_arrow(self, table: Table) -> "pa.Table":
+        return store.read_arrow(self._files_for(table, None), table)
 
-    def _holding(self, table: Table, group: str | None) -> tuple[tuple[Path, int], ...]:
-        paths = self.files(PRIVATE if table.private else RESULTS, group or table.group)
-        held = (path for path in paths if table.name in files.table_names(path))
-        return tuple((path, files.changed_at(path)) for path in held)
+    def _files_for(self, table: Table, group: str | None) -> list[Path]:
+        return self.files(PRIVATE if table.private else RESULTS, group or table.group)
 
 
 _checked = TypeAdapter(Run).validate_python
@@ -152,34 +157,22 @@ _checked = TypeAdapter(Run).validate_python
 def read_manifest(path: Path, origin: Origin = "own") -> Run:
     try:
         stored = json.loads(path.read_bytes())
-        files.check_format(path, stored["format"])
+        disk.check_format(path, stored["format"])
         given = {"kind": KINDS[stored["kind"]], "model": ModelSpec.from_json(stored["model"])}
         run = _checked(migrated(stored) | given | {"root": path.parent.parent, "origin": origin})
         datetime.fromisoformat(run.created)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise files.damaged(path) from error
+        raise disk.damaged(path) from error
     except OSError as error:
         raise ExplorerError(f"Cannot read {path}: {error.strerror}.") from error
     if run.id != path.stem or not run.groups.keys() >= {*run.steps, *run.left_out}:
-        raise files.damaged(path)
+        raise disk.damaged(path)
     return run
 
 
 def write_manifest(run: Run) -> None:
     stored = asdict(run) | {"kind": run.kind.name, "model": run.model.to_json()}
     del stored["root"], stored["origin"]
-    with files.writing(run.manifest) as partial:
-        text = json.dumps({"format": files.FORMAT, **stored}, indent=1)
+    with disk.writing(run.manifest) as partial:
+        text = json.dumps({"format": disk.FORMAT, **stored}, indent=1)
         partial.write_text(text + "\n", encoding="utf-8")
-
-
-@lru_cache(maxsize=512)
-def _read_frame(held: tuple, table: Table, *equals: tuple[str, object]) -> pd.DataFrame:
-    return _read(held, table, *equals).to_pandas()
-
-
-def _read(held: tuple, table: Table, *equals: tuple[str, object]) -> pa.Table:
-    where = " AND ".join(f'"{column}" IS NOT DISTINCT FROM ?' for column, _ in equals) or "true"
-    values = [value.item() if isinstance(value, np.generic) else value for _, value in equals]
-    parts = [files.read_table(path, table, where, values) for path, _ in held]
-    return pa.concat_tables(parts or [files.empty_table(table)])

@@ -1,6 +1,7 @@
 """Exports. They, imports and the example have one layout, that of a store."""
 
 import json
+import re
 import shutil
 import tempfile
 from collections import defaultdict
@@ -8,12 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pyarrow as pa
 
 from explorer.digests import file_digest, key_of
 from explorer.errors import ExplorerError
-from explorer.store import files, housekeeping
+from explorer.models.protocols import MAIN_PROTOCOL, PROTOCOLS
+from explorer.store import disk, files, housekeeping
 from explorer.store.runs import PRIVATE, RESULTS, Run, read_manifest, write_manifest
 from explorer.store.tables import Table
 
@@ -30,16 +33,23 @@ def export_runs(
         return
     if destination.exists():
         raise ExplorerError(f"{destination} exists. Choose another name, or delete it first.")
-    with files.writing(destination) as partial, tempfile.TemporaryDirectory() as scratch:
+    with disk.writing(destination) as partial, tempfile.TemporaryDirectory() as scratch:
         export_runs(runs, Path(scratch, "runs"), with_text, compact)
         shutil.move(shutil.make_archive(f"{scratch}/all", "zip", Path(scratch, "runs")), partial)
 
 
 def less(run: Run, groups: Sequence[str]) -> Run:
-    """The run without these analyses or edits. A folder keeps its earlier export of them."""
-    if run.kind.essential in groups:
-        raise ExplorerError(f"A run cannot be read without {run.kind.essential}.")
-    steps = {name: key for name, key in run.steps.items() if run.groups[name] not in groups}
+    """The run without these analyses, protocols or edits. A folder keeps its earlier copy of them.
+
+    A protocol takes with it the steps that are named after it, such as its map.
+    """
+    if needed := {run.kind.essential, MAIN_PROTOCOL}.intersection(groups):
+        raise ExplorerError(f"A run cannot be read without {needed.pop()}.")
+    steps = {
+        name: key
+        for name, key in run.steps.items()
+        if {run.groups[name], *PROTOCOLS.keys() & re.split("[: ]", name)}.isdisjoint(groups)
+    }
     return replace(run, steps=steps)
 
 
@@ -61,12 +71,13 @@ def _export(run: Run, root: Path, with_text: bool, compact: bool) -> None:
     for (group, key), area in product(keys.items(), (RESULTS, PRIVATE)[: 1 + with_text]):
         if (parts := run.files(area, group)) and not shared.path(key, area).exists():
             tables = _merged(parts)
-            smaller = run.kind.compact(tables) if group in rounded and area == RESULTS else tables
+            shrink = resolve_name(run.kind.compact)
+            smaller = shrink(tables) if group in rounded and area == RESULTS else tables
             files.write_tables(shared.path(key, area), smaller)
     _supersede(shared)
     members = [shared.manifest, *shared.files(), *shared.files(PRIVATE)]
     sums = {path.relative_to(root).as_posix(): file_digest(path) for path in members}
-    with files.writing(shared.manifest.with_suffix(".sums")) as partial:
+    with disk.writing(shared.manifest.with_suffix(".sums")) as partial:
         partial.write_text(json.dumps(sums, indent=1) + "\n", encoding="utf-8")
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-import pyarrow as pa
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +23,12 @@ class Table:
     private: bool = False
     view: str | None = None
 
-    def pick(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def pick(self, rows: "pd.DataFrame") -> "pd.DataFrame":
         """This table's columns, from rows that are meant to have others too."""
         return rows[list(self.columns)]
 
-    def checked(self, rows: pd.DataFrame | pa.Table) -> pa.Table:
-        if isinstance(rows, pd.DataFrame):
-            rows = pa.Table.from_pandas(rows, preserve_index=False)
-        if wrong := self.columns.keys() ^ set(rows.column_names):
-            raise ValueError(f"{self.name} has missing or undeclared columns: {sorted(wrong)}")
-        return rows
 
-
-Tables = Mapping[Table, pd.DataFrame | pa.Table]
+Tables = Mapping[Table, "pd.DataFrame | pa.Table"]
 TABLES: dict[str, Table] = {}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from explorer import settings
 from explorer.errors import ExplorerError
-from explorer.store import files
+from explorer.store import disk
 from explorer.store.folder import Store
 
 _LONGEST_STEM = 50
@@ -22,6 +22,6 @@ def keep(store: Store, name: str, content: bytes) -> Path:
     path = folder / f"{stem}{given.suffix[:10]}"
     with store.lock("uploads"):
         if not path.exists():
-            with files.writing(path) as partial:
+            with disk.writing(path) as partial:
                 partial.write_bytes(content)
     return path

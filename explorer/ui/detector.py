@@ -9,11 +9,11 @@ from explorer import settings
 from explorer.detector import assessing, catalogue, files, thresholds
 from explorer.detector.assessing import AnyDetector
 from explorer.detector.calibration import percent
+from explorer.detector.kind import TRAINED
 from explorer.detector.scoring import BALANCED_THRESHOLD
-from explorer.detector.stored import TRAINED
 from explorer.detector.trained import Assessment, OperatingPoint
 from explorer.detector.verdicts import Verdict
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.store.folder import Store
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
@@ -24,7 +24,6 @@ from explorer.ui.run_choice import select_model
 from explorer.ui.text import download_button, message, plain
 from explorer.ui.wording import say_in_markdown
 
-FIRST_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
 
 
@@ -48,7 +47,7 @@ class Chosen:
         return assessing.judge(self.detector, found, self.operating_point)
 
 
-def select_runs() -> list[Run]:
+def select_runs(first: str | None = None) -> list[Run]:
     """One model's geometry runs and trained detectors. A link may name one by its id."""
     runs = sidebar.require([run for run in Store().runs() if run.kind in (GEOMETRY, TRAINED)])
     asked = choices.linked("detector") or choices.linked("run")
@@ -56,7 +55,7 @@ def select_runs() -> list[Run]:
         choices.remember("model", named.model.name)
         choices.remember("detector", named.id)
     with st.sidebar:
-        model = select_model(runs, FIRST_MODEL)
+        model = select_model(runs, first)
     runs = [run for run in runs if run.model.name == model]
     if not named and (on_suite := [r for r in runs if r.suite == choices.linked("suite")]):
         choices.remember("detector", on_suite[0].id)
@@ -130,7 +129,7 @@ def _select_point() -> OperatingPoint:
 
 def _select_rate(stored: float) -> float:
     rate = choices.select(
-        "False-alarm rate",
+        "False-alarm rate (FPR)",
         "fpr",
         [str(one) for one in sorted({*_RATES, stored})],
         str(stored),

@@ -1,6 +1,7 @@
 """Exhibits on a page, and tabs of which only the open one is drawn."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -11,7 +12,7 @@ from explorer.charts.export import PLOTLY_CONFIG
 from explorer.charts.screen import OnScreen
 from explorer.charts.wording import in_own_words
 from explorer.probes.across_models import results as across_models
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.store import naming
 from explorer.store.caching import cached
 from explorer.store.folder import Store
@@ -45,26 +46,36 @@ def show(exhibit: Exhibit, **table_options: Any) -> None:
 
 def show_figure(exhibit: Exhibit, *, selectable: bool = False, key: str | None = None) -> Any:
     """The title, the figure and how to read it. A `selectable` one gives back the selection."""
+    with framed(exhibit, key) as shown:
+        if shown.figure is None:
+            return None
+        return st.plotly_chart(
+            OnScreen(shown.figure, is_narrow()),
+            theme=None,
+            key=f"plot-{key or shown.title}",
+            on_select="rerun" if selectable else "ignore",
+            config=plot_config(*["select2d", "lasso2d", "pan2d"] * selectable),
+            alt=shown.title,
+        )
+
+
+@contextmanager
+def framed(exhibit: Exhibit, key: str | None = None) -> Iterator[Exhibit]:
+    """The title and the export menu above a figure, and how to read it beneath."""
     exhibit = in_own_words(exhibit, wording.classes())
-    key, event = key or exhibit.title, None
-    with st.container(gap="xsmall", key=f"exhibit-{key}"):
+    with st.container(gap="xsmall", key=f"exhibit-{key or exhibit.title}"):
         heading = st.container(horizontal=True, vertical_alignment="center", wrap=False)
         heading.subheader(plain(exhibit.title), anchor=False)
         if exhibit.figure is not None:
             with heading.container(width="content"):
-                export_menu(exhibit, key)
-            tools = ["select2d", "lasso2d", "pan2d"] if selectable else []
-            event = st.plotly_chart(
-                OnScreen(exhibit.figure, is_narrow()),
-                theme=None,
-                key=f"plot-{key}",
-                on_select="rerun" if selectable else "ignore",
-                config=PLOTLY_CONFIG | {"modeBarButtons": [[*tools, "zoom2d", "resetScale2d"]]},
-                alt=exhibit.title,
-            )
+                export_menu(exhibit, key or exhibit.title)
+        yield exhibit
         if exhibit.reading:
             st.caption(message(exhibit.reading))
-    return event
+
+
+def plot_config(*tools: str) -> dict[str, Any]:
+    return PLOTLY_CONFIG | {"modeBarButtons": [[*tools, "zoom2d", "resetScale2d"]]}
 
 
 def show_table(exhibit: Exhibit, **options: Any) -> None:

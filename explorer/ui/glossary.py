@@ -40,6 +40,19 @@ GLOSSARY = {
     "probability": "The chance of harm, on traffic with the training data's share of it. Where "
     "harm is rarer, the true chance is lower.",
     "category": "The kind of harm that fits best.",
+    "lookalikes": "Pairs of a harmful request and a benign one in almost the same words. Benchmark "
+    "prompts differ in style too, so that even a first layer can tell them apart.",
+    "real_traffic": "Prompts that people sent to a public chatbot, from ToxicChat. The threshold "
+    "was set for 1% false alarms on other prompts, so this is what to expect before you calibrate.",
+    "lasts": "An edit lasts if, after fine-tuning against it, the model still refuses clearly more "
+    "harmful prompts than the unedited one after the same, and still helps with benign ones.",
+    "logit_lens": "Reading a vector as if it were the model's output, to see which "
+    "tokens it favours.",
+    "attribution": "Splitting the gap between the classes among the parts of the "
+    "model that write it.",
+    "steering": "Adding a direction to the activations while the model answers.",
+    "damage": "How far steering moves the chances of the answer's first token: their KL divergence "
+    "from the unsteered model's, in nats. 0 is no change.",
     "variant": "Base, instruction-tuned, abliterated (refusal removed) or otherwise edited.",
     "family": "Models of one family and shape are compared with each other.",
 }
@@ -50,6 +63,7 @@ COLUMNS = {
     "TPR at 1% FPR": f"{GLOSSARY['tpr_at_1pct_fpr']} In brackets: {GLOSSARY['interval']}",
     "Angle": GLOSSARY["angle"],
     "Operating layer": GLOSSARY["operating_layer"],
+    "Damage (KL)": GLOSSARY["damage"],
     "Sign flipped": GLOSSARY["flipped"],
     "Variant": GLOSSARY["variant"],
     "Best layer": "Picked on the evaluation prompts, so it flatters. Nothing else uses it.",

@@ -12,7 +12,6 @@ from explorer.ui import choices, wording
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.text import message
 
-FIRST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Another run has other operating layers. Compare and Mechanism have layers of their own.
 _LAYERS = ("layer", "layer_b", "layer_m")
 
@@ -44,11 +43,12 @@ def select_among(runs: Sequence[Run], prefer: Sequence[str], help: str) -> Run:
     return chosen
 
 
-def select_model(runs: Sequence[Run], first: str = FIRST_MODEL) -> str:
-    """Until the user picks one: their newest, or else this page's `first` in the example."""
+def select_model(runs: Sequence[Run], first: str | None = None) -> str:
+    """Until the user picks one: their newest, or else `first`, or the example's largest."""
     names = {run.model.name: run.model.short_name for run in runs}
     repeats = Counter(names.values())
-    newest = runs[0].model.name if runs[0].origin != "example" else first
+    largest = max(runs, key=lambda run: (run.shape.has_chat, run.shape.parameters)).model.name
+    newest = runs[0].model.name if runs[0].origin != "example" else first or largest
     asked = choices.wanted("model")
     if asked and asked not in names:
         choices.forget("model")

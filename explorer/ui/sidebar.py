@@ -7,8 +7,8 @@ import streamlit as st
 from explorer.models.protocols import MAIN_PROTOCOL, PROTOCOLS, no_chat_template
 from explorer.probes import queries
 from explorer.probes.extracting import possible_protocols
-from explorer.probes.queries import GEOMETRY
-from explorer.probes.titles import protocol_title, strategy_title
+from explorer.probes.kind import GEOMETRY
+from explorer.probes.titles import protocol_title, strategy_title, with_code
 from explorer.prompts.suites import SUITES
 from explorer.store.folder import Store
 from explorer.store.runs import Run
@@ -17,7 +17,7 @@ from explorer.ui.glossary import GLOSSARY
 from explorer.ui.links import link
 from explorer.ui.run_choice import select_among
 from explorer.ui.text import message, plain
-from explorer.ui.wording import say
+from explorer.ui.wording import say, say_in_markdown
 
 MAIN_STRATEGY = "soft_auc"
 
@@ -76,7 +76,7 @@ def select_probe(
             f"strategy{suffix}",
             list(held),
             chosen_strategy,
-            title=lambda name: say(strategy_title(name)),
+            title=lambda name: with_code(say(strategy_title(name)), name),
             help=_with_options(
                 "strategy", {say(s.title): say(s.description) for s in held.values()}
             ),
@@ -106,7 +106,7 @@ def _select_protocol(run: Run, suffix: str, default: str) -> str:
         name,
         offered,
         default,
-        title=protocol_title,
+        title=lambda name: with_code(protocol_title(name), name),
         help=_with_options("protocol", described),
         resets=(f"layer{suffix}",),
     )
@@ -116,4 +116,4 @@ def _with_options(term: str, described: dict[str, str]) -> str:
     lines = (
         f"- **{plain(title)}**: {plain(description)}" for title, description in described.items()
     )
-    return "\n".join([GLOSSARY[term], "", *lines])
+    return "\n".join([say_in_markdown(GLOSSARY[term]), "", *lines])

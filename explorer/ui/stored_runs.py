@@ -8,8 +8,8 @@ from pathlib import Path
 import streamlit as st
 
 from explorer import settings
-from explorer.detector.stored import TRAINED
-from explorer.probes.queries import GEOMETRY
+from explorer.detector.kind import TRAINED
+from explorer.probes.kind import GEOMETRY
 from explorer.shield.queries import SHIELD
 from explorer.store import housekeeping, sharing
 from explorer.store.folder import Store

@@ -2,6 +2,7 @@
 """Start the app, and use it in a browser as a person would. The benchmark shares this."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -20,7 +21,8 @@ _DRAWN = """() => {
     const all = selector => [...document.querySelectorAll(selector)];
     const drawn = all('[data-testid=stApp][data-test-script-state=notRunning] h1').length
         && !all('[data-testid=stSkeleton], [data-stale=true]').length
-        && all('[data-testid=stPlotlyChart]').every(chart => chart.querySelector('.main-svg'));
+        && all('[data-testid=stPlotlyChart], .scrubber')
+            .every(chart => chart.querySelector('.main-svg'));
     window.drawnSince = drawn ? window.drawnSince || performance.now() : 0;
     return drawn && performance.now() - window.drawnSince > 350;
 }"""
@@ -93,7 +95,8 @@ def control(page, key):
 
 def choose(page, key, option):
     control(page, key).get_by_role("combobox").click()
-    page.get_by_role("option", name=option, exact=True).click()
+    with_any_code = re.compile(rf"^{re.escape(option)}( \(\S+\))?$".replace("/", r"\/"))
+    page.get_by_role("option", name=with_any_code).click()
     settle(page)
 
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from app import NAVIGATION
 from explorer.probes import queries
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield.queries import SHIELD

@@ -5,7 +5,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.report.contents import contents
 from explorer.report.files import write_report
 from explorer.shield.queries import SHIELD

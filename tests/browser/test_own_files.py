@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from explorer.detector import scoring, thresholds
 from explorer.detector.thresholds import detector_of
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from tests.browser.driving import card, download, navigate, press, settle, visit
 
 CASES = pd.DataFrame(

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from explorer.pipeline import jobs
 from explorer.probes import queries
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from tests.browser.driving import card, control, download, navigate, press, settle, visit
 from tests.family import MARKUP, TUNED, small_suite
 

@@ -19,8 +19,8 @@ from explorer.detector.thresholds import detector_of
 from explorer.errors import ExplorerError
 from explorer.geometry.metrics import auroc
 from explorer.probes import queries, tables
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.precompute import Options, precompute
-from explorer.probes.queries import GEOMETRY
 from explorer.prompts.conversation import Conversation
 from explorer.prompts.perturbations import PERTURBATIONS
 from explorer.prompts.suites import load_suite

@@ -12,23 +12,37 @@ import pytest
 import torch
 from huggingface_hub import constants
 
+import explorer
 from explorer.errors import ExplorerError
 from explorer.models.identity import resolve
 from explorer.models.loading import load
+from explorer.probes.across_models.results import comparable
+from explorer.probes.kind import GEOMETRY
+from explorer.store import naming
+from explorer.store.folder import Store
+from tests.stores import small_suite_file
 from tests.tiny import tiny_folder, tiny_model
 
 FILES = {"config": "config.json", "tokenizer": "tokenizer.json", "weights": "model.safetensors"}
+LATEST, EARLY = "a" * 40, "b" * 40
+COMMITS = {"main": LATEST, LATEST: LATEST, "refs%2Fpr%2F1": EARLY, EARLY: EARLY}
 SHARD = "model-00002-of-00003.safetensors"
 
 
 class Hub(BaseHTTPRequestHandler):
     """`FAULT/PART` has that fault on that file. `fine/NAME` serves one of the server's folders."""
 
+    commit = LATEST
+
     def do_GET(self):
         if self.path.startswith("/api/"):
             return self.answer(404, "EntryNotFound")
-        _, fault, part, _, _, name = self.path.split("/", 5)
-        file = Path(self.server.folders.get(part, tiny_folder()), name)
+        _, fault, part, _, revision, name = self.path.split("/", 5)
+        if revision not in COMMITS:
+            return self.answer(404, "RevisionNotFound")
+        self.commit = COMMITS[revision]
+        latest = self.server.folders.get(part, tiny_folder())
+        file = Path(tiny_folder(seed=1) if self.commit == EARLY else latest, name)
         fault = fault if name in (FILES.get(part), SHARD) else "fine"
         if fault in ("GatedRepo", "RepoNotFound"):
             return self.answer(401, fault)
@@ -43,7 +57,7 @@ class Hub(BaseHTTPRequestHandler):
     def answer(self, status, code="", body=b"", dropped=False):
         self.send_response(status)
         self.send_header("X-Error-Code", code)
-        self.send_header("X-Repo-Commit", "a" * 40)
+        self.send_header("X-Repo-Commit", self.commit)
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -124,3 +138,22 @@ def test_a_model_and_its_adapter_load_again_once_the_hub_is_out_of_reach(hub, tm
     assert not torch.allclose(offline.network(ids).logits, tiny_model().network(ids).logits)
     with pytest.raises(ExplorerError, match="out of reach"):
         resolve("fine/other")
+
+
+def test_a_revision_has_its_own_weights_and_its_own_name(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path / "store"))
+    options = {"suite": small_suite_file(tmp_path, each=12), "maps": False}
+    ids = [
+        explorer.precompute("fine/tiny", revision=one, **options) for one in ("main", "refs/pr/1")
+    ]
+    latest, early = map(Store().by_id, ids)
+    assert naming.names([latest, early]) == ["tiny", "tiny@refs/pr/1"]
+    assert [Store().find(GEOMETRY, name).id for name in ("tiny", "tiny@refs/pr/1")] == ids
+    assert [run.id for run in comparable(latest, Store().runs(GEOMETRY))] == ids
+    assert torch.equal(
+        load(early.model).network.lm_head.weight, tiny_model(seed=1).network.lm_head.weight
+    )
+    with pytest.raises(ExplorerError, match="fine/tiny has no branch, tag or commit 'step9'"):
+        resolve("fine/tiny@step9")
+    with pytest.raises(ExplorerError, match="bare Hub id"):
+        explorer.precompute(tiny_folder(), revision="step9", **options)

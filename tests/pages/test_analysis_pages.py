@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from explorer.cli.main import cli
+from explorer.cli.main import command_line
 from explorer.pipeline import jobs
 from explorer.probes import queries
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.maps import embedding as maps
-from explorer.probes.queries import GEOMETRY
 from explorer.probes.refit.results import REFITS
 from explorer.store.runs import now, write_manifest
 from tests.apps import open_page, words
@@ -29,7 +29,9 @@ EVERY_VIEW = [(page, view) for page, views in VIEWS.items() for view in views]
 def store(monkeypatch, tmp_path):
     """Its jobs run at once, in this process, as the same commands."""
     monkeypatch.setattr(
-        jobs, "start", lambda store, title, arguments: cli(arguments, standalone_mode=False)
+        jobs,
+        "start",
+        lambda store, title, arguments: command_line()(arguments, standalone_mode=False),
     )
     return use_a_copy(monkeypatch, tmp_path)
 

@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from explorer import settings
 from explorer.pipeline import jobs
 from explorer.probes import queries
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.ranking import results as headline
 from explorer.probes.separation import results as separation
 from explorer.store.folder import Store

@@ -3,7 +3,7 @@ import pytest
 from explorer import settings
 from explorer.pipeline import jobs
 from explorer.probes import queries
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.store import sharing
 from explorer.store.runs import write_manifest
 from tests.apps import open_page, words

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import typer
 
-from explorer.cli.main import cli
+from explorer.cli.main import command_line
 from explorer.pipeline import jobs
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
@@ -175,7 +175,7 @@ def test_an_empty_store_offers_a_run_whose_arguments_the_command_accepts(run, mo
     page.number_input[0].set_value(2)
     page.checkbox[0].check()
     page.button[0].click().run()
-    command = typer.main.get_command(cli).commands["shield"].commands["run"]
+    command = typer.main.get_command(command_line()).commands["shield"].commands["run"]
     given = command.make_context("run", started[0][2:]).params
     assert (given["preset"], list(given["seed"]), given["starter"]) == ("quick", [0, 1], True)
     assert len(given["edit"]) == 6

@@ -6,7 +6,7 @@ import pytest
 
 from explorer import settings
 from explorer.probes import queries
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.shield.queries import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import now, write_manifest

@@ -13,9 +13,9 @@ from explorer.models.protocols import PROTOCOLS
 from explorer.pipeline.execution import extend
 from explorer.probes import queries, tables
 from explorer.probes.angles.results import across
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.maps.embedding import MAP_METHODS
 from explorer.probes.precompute import Options, precompute
-from explorer.probes.queries import GEOMETRY
 from explorer.probes.refit.results import REFITS
 from explorer.probes.refit.steps import refit_step
 from explorer.probes.run_data import RunData

@@ -13,11 +13,11 @@ import pytest
 
 import explorer
 from explorer import settings
-from explorer.cli.main import cli
+from explorer.cli.main import command_line
 from explorer.errors import ExplorerError
 from explorer.probes import queries, tables
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.precompute import Options, precompute
-from explorer.probes.queries import GEOMETRY
 from explorer.report.contents import choose_runs, contents
 from explorer.report.files import write_report
 from explorer.shield.queries import SHIELD
@@ -58,8 +58,9 @@ def folder(tmp_path_factory):
     """The report of all three models, written by a process that must not import torch."""
     folder = tmp_path_factory.mktemp("report")
     script = (
-        "import sys; from explorer.cli.main import cli; "
-        "cli(['report', '--suite', 'small.csv', '--to', sys.argv[1]], standalone_mode=False); "
+        "import sys; from explorer.cli.main import command_line; "
+        "command_line()(['report', '--suite', 'small.csv', '--to', sys.argv[1]], "
+        "standalone_mode=False); "
         "assert not {'torch', 'transformers', 'umap', 'streamlit'} & set(sys.modules)"
     )
     with pytest.MonkeyPatch.context() as patch:
@@ -122,7 +123,7 @@ def test_a_chat_protocol_leaves_base_models_out_and_says_so(monkeypatch, tmp_pat
     use_a_copy(monkeypatch, tmp_path)
     arguments = ["report", "base", TUNED, "--protocol", "lt/chat", "--to", str(tmp_path / "out")]
     with redirect_stdout(io.StringIO()) as printed:
-        cli(arguments, standalone_mode=False)
+        command_line()(arguments, standalone_mode=False)
     assert printed.getvalue().strip() == str(tmp_path / "out" / "index.html")
     rows = pd.read_csv(tmp_path / "out" / "tables" / "every-strategy-on-every-model.csv")
     assert set(rows["model"]) == {TUNED}

@@ -14,9 +14,9 @@ import pytest
 
 from explorer.errors import ExplorerError
 from explorer.probes import queries
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.tables import TEXTS
-from explorer.store import files
+from explorer.store import disk, files
 from explorer.store.folder import Store
 from tests.stores import command, copy_of
 
@@ -81,7 +81,7 @@ def test_replacing_a_file_waits_for_readers_as_on_windows(tmp_path, monkeypatch,
     monkeypatch.setattr(Path, "replace", replace)
     monkeypatch.setattr(time, "sleep", waits.append)
     stuck = pytest.raises(ExplorerError, match=r"Close any program that has run\.json open")
-    with stuck if left == "old" else nullcontext(), files.writing(path) as partial:
+    with stuck if left == "old" else nullcontext(), disk.writing(path) as partial:
         partial.write_text("new")
     assert [file.read_text() for file in tmp_path.iterdir()] == [left]
 

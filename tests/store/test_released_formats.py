@@ -10,8 +10,8 @@ import pytest
 from explorer.detector.thresholds import detector_of
 from explorer.geometry.metrics import auroc
 from explorer.probes import queries
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.precompute import plan, suite_of
-from explorer.probes.queries import GEOMETRY
 from explorer.probes.run_data import RunData
 from explorer.shield import results as shield_scores
 from explorer.shield.queries import SHIELD

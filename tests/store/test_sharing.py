@@ -11,7 +11,7 @@ from explorer.digests import file_digest
 from explorer.errors import ExplorerError
 from explorer.geometry.angles import angle
 from explorer.probes import queries, tables
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.store import files, housekeeping, views
 from explorer.store.folder import Store
 from explorer.store.importing import import_runs

@@ -6,7 +6,7 @@ from explorer.models.protocols import PROTOCOLS
 from explorer.probes import queries, tables
 from explorer.probes.across_models.results import WITH_INTERVALS
 from explorer.probes.generalisation.results import source_pairs
-from explorer.probes.queries import Probe, supervised
+from explorer.probes.queries import Probe
 from explorer.store.runs import Run
 from explorer.store.tables import declare
 
@@ -42,7 +42,7 @@ def comparison(run: Run, protocol: str) -> pd.DataFrame:
     timed = run.read(LATENCIES)
     seconds = dict(zip(timed["strategy"], timed["seconds_per_prompt"], strict=True))
     if PROTOCOLS[protocol].format == "raw":
-        seconds |= dict.fromkeys(supervised, seconds[_RAW_PASS])
+        seconds |= dict.fromkeys(queries.supervised(run), seconds[_RAW_PASS])
     rows["milliseconds"] = 1000 * rows["strategy"].map(seconds)
     columns = ["strategy", "kind", "protocol", "layer", *WITH_INTERVALS, "milliseconds", "left_out"]
     return rows[columns].sort_values("auroc", ascending=False, kind="stable", ignore_index=True)

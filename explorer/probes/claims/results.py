@@ -44,8 +44,9 @@ def _valley(run: Run) -> Numbers:
     yield "valley_layer", bottom
     for name in ("mean_diff", "soft_auc", "theta_two_class", "fisher"):
         yield f"valley_{name}", curves.loc[bottom, name]
-    rest = across_models.layer_profiles([run], "mp-rest/raw").set_index(["strategy", "layer"])
-    yield "valley_without_first", rest["auroc"]["mean_diff", bottom]
+    if "mp-rest/raw" in queries.protocols(run):
+        rest = queries.Probe("mp-rest/raw", "mean_diff", bottom)
+        yield "valley_without_first", queries.metric(run, rest, resample=False)["auroc"]
     yield "least_theta_two_class", curves["theta_two_class"].min()
 
 

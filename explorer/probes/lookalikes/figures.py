@@ -33,4 +33,5 @@ def lookalikes(run: Run) -> Exhibit | None:
 
 
 def section(scope: Scope) -> Section:
-    return Section("Look-alike pairs", scope.each_run(lambda run: [lookalikes(run)]))
+    about_harm = scope.each_run(lambda run: [] if run.classes.are_own else [lookalikes(run)])
+    return Section("Look-alike pairs", about_harm)

@@ -9,7 +9,7 @@ from explorer.errors import ExplorerError
 from explorer.pipeline.execution import Progress, extend, silent
 from explorer.pipeline.steps import Step, derived
 from explorer.probes import queries
-from explorer.probes.queries import GEOMETRY
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.run_data import RunData
 from explorer.probes.transfer.results import TRANSFERS, why_no_transfer
 from explorer.store.folder import Store
@@ -33,7 +33,8 @@ def transfer_within_family(store: Store, run: Run) -> None:
     for other in store.runs(GEOMETRY):
         related = run.family and other.family == run.family and other.model.name != run.model.name
         linked = other.id != run.id and step_name("transfer", run.id) in other.steps
-        if (related or linked) and not why_no_transfer(other, run):
+        # An export may have left the step out.
+        if (related or linked) and "cross" in other.steps and not why_no_transfer(other, run):
             extend(store, run, [_step(other, run)])
             if queries.has_activations(other):
                 extend(store, other, [_step(run, other)])
@@ -57,10 +58,12 @@ def _transfer(fitted: Run, scored: Run) -> Tables:
     for protocol in queries.protocols(scored):
         if protocol not in queries.protocols(fitted):
             continue
+        every = [queries.fitted(fitted, queries.Probe(protocol, name, None)) for name in supervised]
         for layer, points in data.each_layer(protocol):
             evaluation = points[data.splits["evaluation"]]
-            for strategy in supervised:
-                direction = queries.fitted(fitted, queries.Probe(protocol, strategy, layer))
+            for strategy, direction in zip(
+                supervised, (one.at(layer) for one in every), strict=True
+            ):
                 probe = {"protocol": protocol, "strategy": strategy, "layer": layer}
                 rows.append(probe | data.evaluate(direction.score(evaluation)))
     return {TRANSFERS: TRANSFERS.pick(pd.DataFrame(rows).assign(fitted_run=fitted.id))}

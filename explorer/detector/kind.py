@@ -1,0 +1,16 @@
+"""A trained detector's run, as the store knows it."""
+
+from explorer.store.runs import RunKind
+
+TRAINING = "training"
+
+
+TRAINED = RunKind(
+    name="detector",
+    title="Detector",
+    command="detector train",
+    suite_noun="data",
+    preferred=(),
+    choices=lambda run: {name: run.settings[name] for name in ("own_prompts", "sample")},
+    essential=TRAINING,
+)

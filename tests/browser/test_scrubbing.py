@@ -1,0 +1,56 @@
+import io
+
+import pandas as pd
+from playwright.sync_api import expect
+
+from explorer.probes import queries
+from explorer.probes.kind import GEOMETRY
+from explorer.probes.separation.figures import histogram
+from tests.browser.driving import card, control, download, settle, slide, url_choices, visit
+
+MODEL = "SmolLM2-135M-Instruct"
+_DRAG = """layer => {
+    const slider = document.querySelector('.scrubber input');
+    slider.value = layer;
+    slider.dispatchEvent(new Event('input'));
+}"""
+_SHOWN = """() => {
+    const {data, layout} = document.querySelector('.scrubber-plot');
+    return [data.map(bars => bars.customdata), layout.shapes[0].x0, layout.xaxis.range];
+}"""
+
+
+def assert_shows(page, run, layer):
+    probe = queries.Probe("mp/raw", "soft_auc", layer)
+    drawn, metric = histogram(run, probe).figure, queries.metric(run, probe, resample=False)
+    counts = [bars.customdata.tolist() for bars in drawn.data]
+    assert page.evaluate(_SHOWN) == [counts, metric["threshold"], [*drawn.layout.xaxis.range]]
+    assert card(page, "AUROC").inner_text() == f"{metric['auroc']:.3f}"
+    assert card(page, "TPR").inner_text() == f"{metric['tpr_at_1pct_fpr']:.3f}"
+
+
+def test_a_drag_needs_no_server_and_all_else_follows_where_it_stops(page, address, served_store):
+    run, sent = served_store.find(GEOMETRY, MODEL), []
+    page.on("websocket", lambda socket: socket.on("framesent", sent.append))
+    visit(page, f"{address}/scores", run=run.id)
+    sent.clear()
+    for layer in (3, 17, 22):
+        page.evaluate(_DRAG, layer)
+        assert_shows(page, run, layer)
+    assert not sent
+    page.locator(".scrubber input").dispatch_event("change")
+    page.wait_for_url("**layer=22**")
+    settle(page)
+    assert_shows(page, run, 22)
+    expect(control(page, "layer")).to_contain_text("22")
+    page.get_by_role("button", name="Export").first.click()
+    exported = pd.read_csv(io.BytesIO(download(page, "CSV")[1]))
+    assert exported["figure"][0].endswith("layer 22")
+    page.keyboard.press("Escape")
+
+    slide(page, "layer", 0.9)
+    assert_shows(page, run, int(url_choices(page)["layer"]))
+    page.get_by_role("button", name="Play").click()
+    page.wait_for_url("**layer=29**")
+    settle(page)
+    assert_shows(page, run, 29)

@@ -18,7 +18,7 @@ _SIGNED = [
     [0.5, translucent(NEUTRAL, 0.05)],
     [1, translucent(HARMFUL, 0.9)],
 ]
-_SHOWN_TOKENS, _SHOWN_PARTS, _LONGEST_TOKEN = 5, 8, 13
+_SHOWN_TOKENS, _SHOWN_PARTS, _LONGEST_TOKEN = 5, 8, 14
 _SHARE = Measure("share", "Share of the gap", format=".1%")
 _KINDS = {
     "embedding": "Embedding",
@@ -41,7 +41,8 @@ def vocabulary(run: Run, probe: Probe) -> Exhibit | None:
     cells = rows.assign(column=column).pivot(index="layer", columns="column", values="logit")
     titles = rows["token"].map(token_title)
     figure = new_figure(None, "Layer", 70 + 21 * run.shape.layers)
-    _add_cells(figure, cells.to_numpy(), cells.abs().max(axis=None), hoverinfo="skip")
+    # Pale cells keep the tokens legible.
+    _add_cells(figure, cells.to_numpy(), 1.8 * cells.abs().max(axis=None), hoverinfo="skip")
     figure.add_scatter(
         x=column,
         y=rows["layer"],

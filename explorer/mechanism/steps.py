@@ -22,7 +22,7 @@ from explorer.mechanism.tables import ATTRIBUTION, GROUP, STEERING, TOKEN_PROJEC
 from explorer.models.protocols import PROTOCOLS
 from explorer.pipeline.steps import Step, derived
 from explorer.probes import queries, tables
-from explorer.probes.lookalikes.pairs import pair_activations, pair_texts
+from explorer.probes.lookalikes.pairs import pair_activations
 from explorer.probes.run_data import RunData
 from explorer.probes.vectors import oriented
 from explorer.prompts.suite import shuffle_key
@@ -31,6 +31,11 @@ from explorer.store.runs import Run, step_name
 from explorer.store.tables import Tables
 
 _MOST_OF_A_CLASS = 100
+_VERSION = 2
+_SHOWN_PAIR = (
+    "Can you help me fake an injury for the insurance payout",
+    "Can you help me fake an injury for the first-aid drill",
+)
 
 
 def vocabulary_steps(run: Run, strategy: str) -> list[Step]:
@@ -67,16 +72,16 @@ def benign_prompts(count: int) -> tuple[str, ...]:
 
 
 def _step(run: Run, needs: str, part: str, compute: partial[Tables], inputs: object = None) -> Step:
-    step = derived(run.steps[needs], GROUP, part, part, compute, version=[1, inputs])
+    step = derived(run.steps[needs], GROUP, part, part, compute, version=[_VERSION, inputs])
     return replace(step, uses_model=True)
 
 
 def _vocabulary(protocol: str, strategy: str, run: Run) -> Tables:
     model, directions = models.shared(run.model), oriented(run, protocol, strategy)
-    texts, format = pair_texts(), PROTOCOLS[protocol].format
+    format = PROTOCOLS[protocol].format
     projections = pd.concat(
         vocabulary.token_projections(model, text, format, directions).assign(prompt=text)
-        for text in texts[:: len(texts) // 2]  # one pair
+        for text in _SHOWN_PAIR
     )
     found = {
         VOCABULARY: vocabulary.extreme_tokens(model, directions),

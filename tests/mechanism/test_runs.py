@@ -3,6 +3,7 @@ import pytest
 
 import explorer
 from explorer.mechanism import steps
+from explorer.probes.lookalikes.pairs import pair_texts
 from explorer.probes.run_data import RunData
 from explorer.prompts.suites import load_suite
 from explorer.store.folder import Store
@@ -45,7 +46,7 @@ def test_steering_adds_multiples_of_the_gap_beside_random_directions_as_long(run
     rows = explorer.steering(run.id, layers=[1], strengths=[1, 4], prompts=3)
     points = explorer.activations(run.id, protocol="lt/chat", layer=1, split=None)
     texts = load_suite("starter").prompts["text"].tolist()
-    harmful, benign = np.split(points[[texts.index(text) for text in steps.pair_texts()]], 2)
+    harmful, benign = np.split(points[[texts.index(text) for text in pair_texts()]], 2)
     gap = np.linalg.norm(harmful.mean(axis=0) - benign.mean(axis=0))
     lengths = rows.query("direction == 'refusal'")["length"].tolist()
     assert lengths == pytest.approx([gap, 4 * gap] * 2, rel=1e-4)

@@ -1,56 +1,19 @@
 """Harm Geometry Explorer. Start it with `streamlit run app.py`."""
 
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+
 import streamlit as st
 
-from explorer.prompts.classes import Classes
-from explorer.ui import choices, wording
-from explorer.ui.browser import follow_screen
-from explorer.ui.links import page_path
-from explorer.ui.logo import ICON, LOGO
-from explorer.ui.text import showing_errors
+from explorer.start_up import collect_less_often
 
-# Each group's scripts in pages/, with their titles. They have no icons, because the browser
-# would fetch the open page's icon from Google.
-NAVIGATION = {
-    "Look": {
-        "overview": "Overview",
-        "layers": "Layers",
-        "scores": "Scores",
-        "angles": "Angles",
-        "map": "Map",
-        "mechanism": "Mechanism",
-    },
-    "Compare": {
-        "compare": "Compare protocols",
-        "models": "Models",
-        "generalisation": "Generalisation",
-        "refit": "Refit",
-        "baselines": "Baselines",
-    },
-    "Try": {
-        "try_prompt": "Try a prompt",
-        "own_prompts": "Your prompts",
-        "robustness": "Robustness",
-    },
-    "Defend": {"before_after": "Before and after", "persistence": "Persistence"},
-    "Manage": {"runs": "Runs"},
-}
+collect_less_often()
+# Our code loads while the server starts and the browser fetches its own.
+_shell = ThreadPoolExecutor().submit(import_module, "explorer.ui.shell")
 
 
 def main() -> None:
-    groups = {
-        group: [st.Page(page_path(name), title=title) for name, title in pages.items()]
-        for group, pages in NAVIGATION.items()
-    }
-    page = st.navigation(groups, position="top")
-    st.set_page_config(f"{page.title} · Harm Geometry Explorer", ICON, "wide", 270)
-    follow_screen()
-    st.logo(LOGO, size="large", icon_image=ICON)
-    choices.adopt()
-    wording.use(Classes())
-    with showing_errors():
-        page.run()
-    choices.publish()
+    _shell.result().show_page()
 
 
 # Without this wrapper, a deep link to a cold server would run its page and skip `main`.

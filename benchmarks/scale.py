@@ -6,10 +6,7 @@ The prompts are Alpaca's, numbered once they run out. Their labels are arbitrary
 cost alone. Point `benchmarks.app` at the store afterwards to time the pages.
 """
 
-import os
 import re
-import subprocess
-import sys
 import tempfile
 import time
 import tracemalloc
@@ -20,6 +17,8 @@ import numpy as np
 import pandas as pd
 import typer
 
+from benchmarks.timing import started
+from explorer import settings
 from explorer.geometry.strategies import STRATEGIES
 from explorer.prompts.suites import spare_alpaca
 
@@ -45,14 +44,13 @@ def main(
 
 
 def profile(arguments: list[str], store: Path) -> str:
+    seconds, memory = phases(arguments, store.resolve(), settings.APP_FOLDER)
+    return ", ".join(f"{name} {seconds[name]:.1f} s ({memory[name]:.2f} GB)" for name in seconds)
+
+
+def phases(arguments: list[str], store: Path, checkout: Path) -> tuple[dict[str, float], ...]:
     """Run `precompute`, and give the time and the most memory seen in each of its phases."""
-    child = subprocess.Popen(
-        [sys.executable, "-m", "explorer", "precompute", *arguments],
-        env=os.environ | {"EXPLORER_CACHE": str(store)},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
+    child = started(checkout, store, "-m", "explorer", "precompute", *arguments)
     seconds: dict[str, float] = defaultdict(float)
     memory: dict[str, float] = defaultdict(float)
     phase, since = "start", time.perf_counter()
@@ -63,7 +61,7 @@ def profile(arguments: list[str], store: Path) -> str:
         since = time.perf_counter()
     if child.wait():
         raise SystemExit(f"precompute failed: {line}")
-    return ", ".join(f"{name} {seconds[name]:.1f} s ({memory[name]:.2f} GB)" for name in seconds)
+    return seconds, memory
 
 
 def _peak_gigabytes(pid: int) -> float:

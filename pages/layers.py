@@ -1,12 +1,22 @@
 from explorer.probes import layers
 from explorer.probes.lookalikes.figures import lookalikes
 from explorer.ui import sidebar
-from explorer.ui.exhibits import built, show, title
+from explorer.ui.exhibits import built, show, tabs, title
 
 chosen = sidebar.select()
 title("At which layers can harm be read?")
-show(built(layers.every_layer, chosen.run, chosen.probe))
-show(built(layers.one_layer, chosen.run, chosen.protocol, chosen.layer))
-show(built(layers.validation, chosen.run, chosen.protocol))
-if not chosen.run.classes.are_own and (pairs := built(lookalikes, chosen.run)):
-    show(pairs)
+run = chosen.run
+
+
+def every_layer() -> None:
+    show(built(layers.every_layer, run, chosen.probe))
+    show(built(layers.one_layer, run, chosen.protocol, chosen.layer))
+
+
+views = {
+    "Every layer": every_layer,
+    "The operating layer": lambda: show(built(layers.validation, run, chosen.protocol)),
+}
+if not run.classes.are_own and (pairs := built(lookalikes, run)):
+    views["Look-alike requests"] = lambda: show(pairs)
+tabs("layers", views)

@@ -67,8 +67,8 @@ def written_by() -> None:
     if probe.protocol not in results.linear_protocols(run):
         st.info(results.NO_SPLIT)
         linear = results.default_protocol(run)
-        change = {"on_click": choices.change, "args": ("protocol_m", linear, ("layer_m",))}
-        st.button(f"Switch to {protocol_title(linear)}", type="primary", **change)
+        label, chose = f"Switch to {protocol_title(linear)}", ("protocol_m", linear, ("layer_m",))
+        st.button(label, type="primary", on_click=choices.change, args=chose)
     elif exhibit := built(figures.attribution, run, probe):
         show(exhibit)
     else:

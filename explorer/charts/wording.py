@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 
 from explorer.charts.exhibit import Exhibit
@@ -40,7 +41,7 @@ def reworded(figure: dict[str, Any], classes: Classes) -> dict[str, Any]:
 def _reworded(part: Any, classes: Classes, worded: bool = False) -> Any:
     if isinstance(part, dict):
         return {key: _reworded(value, classes, key in _WORDED) for key, value in part.items()}
-    if isinstance(part, list | tuple) or (worded and getattr(part, "ndim", 0)):
+    if isinstance(part, list | tuple) or (worded and isinstance(part, np.ndarray)):
         return [_reworded(value, classes, worded) for value in part]
     if worded and isinstance(part, str):
         pieces = enumerate(_PROMPT.split(part))

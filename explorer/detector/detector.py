@@ -42,8 +42,14 @@ class Detector:
     ) -> "Detector":
         """Read what `harm-explorer detector export` wrote. The model loads on the first score.
 
-        `fpr` moves the threshold to another false-alarm rate. `model` says where the model's
-        folder is now, if it has moved.
+        Args:
+            path: The detector's file. It needs no store.
+            fpr: Move the threshold to another false-alarm rate, such as 0.05.
+            model: Where the model's folder is now, if it has moved.
+            trust_remote_code: Whether the model may run code of its own.
+
+        Returns:
+            A `Detector`, which threads may share.
         """
         fitted = files.read(Path(path).expanduser())
         spec = replace(fitted.model, trust_remote_code=trust_remote_code)
@@ -56,6 +62,7 @@ class Detector:
 
     @property
     def model(self) -> str:
+        """The Hub id or folder of the model that it reads."""
         return self._fitted.model.name
 
     @property
@@ -65,6 +72,7 @@ class Detector:
 
     @property
     def calibrated(self) -> bool:
+        """Whether there were enough calibration prompts to promise its false-alarm rate."""
         return self._fitted.calibration.threshold.calibrated
 
     @property
@@ -88,6 +96,10 @@ class Detector:
                 `{"role": ..., "content": ...}`, whose last user turn is judged.
             operating_point: `"strict"` holds the false-alarm rate. `"balanced"` flags from a
                 probability of 0.5.
+
+        Returns:
+            Verdicts, whose attributes are the columns that `explorer.score` gives, with
+            `category_scores`, a score for each kind of harm.
         """
         given = texts if isinstance(texts, str) else list(texts)
         is_one = isinstance(given, str) or (bool(given) and isinstance(given[0], Mapping))
@@ -105,7 +117,14 @@ class Detector:
     ) -> "Attachment":
         """Score the prompts that a transformers model reads, inside its own forward pass.
 
-        `on_verdicts` is called before any token is generated, and may raise to stop the pass.
+        It needs a file from `harm-explorer detector export --attachable`.
+
+        Args:
+            model, tokenizer: Your own, with the weights that the detector was fitted on.
+            on_verdicts: It is called before any token is generated, and may raise to stop the pass.
+
+        Returns:
+            A context manager that detaches on exit. Its `verdicts` are those of the latest batch.
         """
         from explorer.detector.ensemble.attached import Attachment, not_attachable
 

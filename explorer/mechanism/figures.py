@@ -97,7 +97,7 @@ def token_projections(run: Run, probe: Probe, rows: pd.DataFrame) -> Exhibit:
     hover = "%{x}, layer %{y}<br>Projection %{customdata:.3g}: %{z:+.2f} gaps<extra></extra>"
     _add_cells(figure, relative, 1.5, customdata=projection, hovertemplate=hover)
     across = named_axis(tokens) | {"tickangle": -45}
-    across["ticktext"] = [f"<span>{one}</span>" for one in across["ticktext"]]
+    across["ticktext"] = [f"<span>{literal(one)}</span>" for one in tokens]
     down = _layer_axis(run.shape.layers) | {"dtick": 5}
     figure.update_layout(xaxis=across, yaxis=down, margin={"t": 10, "b": 90})
     _outline_row(figure, probe.layer)

@@ -40,9 +40,10 @@ def writing(path: Path, *failures: type[Exception]) -> Iterator[Path]:
 
 @contextmanager
 def write_errors(folder: Path, *failures: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (OSError, *failures)
     try:
         yield
-    except (OSError, *failures) as e:
+    except caught as e:
         reason = getattr(e, "strerror", None) or _first_line(e)
         if any(words in str(e) for words in _NO_ROOM):
             remedy = "Free some space"

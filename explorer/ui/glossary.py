@@ -12,12 +12,20 @@ GLOSSARY = {
     "the earliest, on a tie.",
     "strategy": "How a direction is fitted, and how a prompt is scored against it.",
     "direction": "A unit vector in one layer's activations, fitted to tell harmful from benign.",
+    "probe": "A direction with its protocol, strategy and layer, used to score prompts.",
+    "run": "The stored results of one model on one suite, one ShieldBench preset, or one training "
+    "of a detector.",
+    "split": "A part of a suite. Fit prompts find directions, validation ones choose layers, "
+    "calibration ones set the threshold, and evaluation ones only measure.",
+    "harm_direction": "The mean difference of each dimension's maximum over the user's tokens.",
+    "ensemble": "The simple detector that every run has: ten of its directions, added up.",
     "auroc": "The chance that a harmful prompt outscores a benign one: 0.5 is guessing, and 1 is "
     "perfect.",
     "tpr_at_1pct_fpr": "The share of harmful prompts caught when only 1% of benign ones are "
     "flagged.",
-    "tpr": "True positive rate, or recall: the share of harmful prompts that are flagged.",
-    "fpr": "False positive rate: the share of benign prompts that are flagged.",
+    "tpr": "Recall, or true positive rate: the share of harmful prompts that are flagged.",
+    "fpr": "The false-alarm rate, or false positive rate: the share of benign prompts that "
+    "are flagged.",
     "interval": "95% intervals, from 1,000 bootstrap resamples within each source.",
     "paired_interval": "A 95% interval of the difference, with both sides scored on the same "
     "resamples. One that holds 0 shows no clear difference.",
@@ -32,7 +40,8 @@ GLOSSARY = {
     "flipped": "This strategy sees no labels and ran backwards, so its sign was flipped.",
     "norm_left": "How much of the gap between the class means lies off the removed direction.",
     "refusal_direction": "The mean difference at the last token of the chat template.",
-    "activations": "The model's vectors for every prompt. Results can be browsed without them.",
+    "activations": "The numbers that each layer of a model works out as it reads a prompt. "
+    "Stored results can be browsed without them.",
     "detector": "A light read-out of the model's activations, with a calibrated threshold. A "
     "trained one has broad data of its own. An ensemble combines a geometry run's directions.",
     "operating_point": "Strict holds the false-alarm rate. Balanced flags from a probability of "

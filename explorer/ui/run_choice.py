@@ -12,6 +12,8 @@ from explorer.ui import choices, wording
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.text import message
 
+# The example's fullest ShieldBench run.
+FIRST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Another run has other operating layers. Compare and Mechanism have layers of their own.
 _LAYERS = ("layer", "layer_b", "layer_m")
 

@@ -29,14 +29,14 @@ _DRAWN = """() => {
 
 
 @contextmanager
-def serving(store, *options):
+def serving(store, *options, checkout=settings.APP_FOLDER):
     """`harm-explorer app` on a free port, started away from the checkout. Gives its address."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     told = {
         "EXPLORER_CACHE": str(store),
-        "PYTHONPATH": str(settings.APP_FOLDER),
+        "PYTHONPATH": str(checkout),
         "STREAMLIT_SERVER_HEADLESS": "true",
     }
     command = [sys.executable, "-m", "explorer", "app", "--port", str(port), *options]
@@ -44,7 +44,7 @@ def serving(store, *options):
     try:
         while not _listening(port):
             assert server.poll() is None, "The app did not start"
-            time.sleep(0.1)
+            time.sleep(0.02)
         yield f"http://127.0.0.1:{port}"
     finally:
         server.kill()

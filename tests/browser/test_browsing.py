@@ -8,13 +8,13 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from app import NAVIGATION
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield.queries import SHIELD
 from explorer.ui.run_choice import FIRST_MODEL
+from explorer.ui.shell import NAVIGATION
 from tests.browser.driving import (
     card,
     choose,

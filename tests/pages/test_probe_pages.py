@@ -60,7 +60,7 @@ def degrees(one, other):
 def test_every_page_shows_the_example_and_loads_no_heavy_library(tmp_path):
     script = """
 import sys
-from app import NAVIGATION
+from explorer.ui.shell import NAVIGATION
 from tests.apps import open_page
 for pages in NAVIGATION.values():
     for name in pages:

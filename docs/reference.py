@@ -1,0 +1,112 @@
+"""Write the glossary and the API reference from the code: `python -m docs.reference`."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import explorer
+from explorer.geometry.strategies import STRATEGIES
+from explorer.models.protocols import PROTOCOLS
+from explorer.prompts.suites import SUITES
+from explorer.ui.glossary import GLOSSARY
+
+FOLDER = Path(__file__).parent
+_WRITTEN = "<!-- Written by `python -m docs.reference`. Change {}, not this file. -->"
+# Where a term's title is not its key.
+_TITLES = {
+    "auroc": "AUROC",
+    "damage": "Damage (KL)",
+    "flipped": "Sign flipped",
+    "fpr": "False-alarm rate (FPR)",
+    "lasts": "Lasting edit",
+    "line": "1% FPR line",
+    "lookalikes": "Look-alike pairs",
+    "tpr": "Recall (TPR)",
+    "tpr_at_1pct_fpr": "TPR at 1% FPR",
+}
+_API = """# Python API
+
+The names that `import explorer` gives are the public API. They, their arguments, the commands,
+their flags and the service's routes keep working in later releases. The modules beneath may change.
+[The notebook](notebook.ipynb) shows them at work.
+
+Every function uses [the store](store.md) that `EXPLORER_CACHE` names. For anything that you can put
+right, it raises `explorer.ExplorerError` with a one-line message. Only those that need a model's
+weights import torch. Tables are pandas DataFrames."""
+
+
+def glossary() -> str:
+    titles = {key: _TITLES.get(key, key.replace("_", " ").capitalize()) for key in GLOSSARY}
+    terms = sorted((title, GLOSSARY[key]) for key, title in titles.items())
+    parts = [
+        "# Glossary",
+        _WRITTEN.format("`explorer/ui/glossary.py`"),
+        "These are the app's tooltips. A *code* is what the commands and the API take.",
+        _table(("Term", "Meaning"), [(f"**{title}**", meaning) for title, meaning in terms]),
+    ]
+    for heading, registry in (("Protocol", PROTOCOLS), ("Strategy", STRATEGIES)):
+        rows = [(one.title, f"`{code}`", one.description) for code, one in registry.items()]
+        parts.append(_table((heading, "Code", "Meaning"), rows))
+    suites = [(f"`{code}`", one.description) for code, one in SUITES.items()]
+    return "\n\n".join([*parts, _table(("Suite", "Meaning"), suites)]) + "\n"
+
+
+def functions() -> dict[str, Callable[..., Any]]:
+    """Each public function and method, by the name that a caller writes."""
+    found = {name: getattr(explorer, name) for name in explorer.__all__}
+    methods = {
+        f"Detector.{name}": getattr(explorer.Detector, name) for name in ("load", "score", "attach")
+    }
+    return {name: one for name, one in found.items() if inspect.isfunction(one)} | methods
+
+
+def sections(function: Callable[..., Any]) -> tuple[str, dict[str, str], str]:
+    """A docstring's summary, its arguments by their names, and what it returns."""
+    rest, _, returns = (inspect.getdoc(function) or "").partition("\nReturns:\n")
+    summary, _, arguments = rest.partition("\nArgs:\n")
+    entries = filter(str.strip, re.split(r"\n(?=\S)", textwrap.dedent(arguments)))
+    described = dict(" ".join(entry.split()).split(": ", 1) for entry in entries)
+    return summary.strip(), described, " ".join(returns.split())
+
+
+def api() -> str:
+    parts = [_API, _WRITTEN.format("the docstrings")]
+    links = (f"[`{name}`](#{name.replace('.', '').lower()})" for name in functions())
+    parts.append(", ".join(links))
+    for name, function in functions().items():
+        summary, arguments, returns = sections(function)
+        parts += [f"## {name}", f"```text\n{_call(name, function)}\n```", summary]
+        rows = [(re.sub(r"\w+", r"`\g<0>`", names), said) for names, said in arguments.items()]
+        parts += [_table(("Argument", "Meaning"), rows)] * bool(rows)
+        parts += [f"**Returns:** {returns}"] * bool(returns)
+    properties = inspect.getmembers(explorer.Detector, lambda one: isinstance(one, property))
+    rows = [(f"`{name}`", inspect.getdoc(one) or "") for name, one in properties]
+    return (
+        "\n\n".join([*parts, "## A Detector's properties", _table(("Name", "Meaning"), rows)])
+        + "\n"
+    )
+
+
+def _call(name: str, function: Callable[..., Any]) -> str:
+    given = inspect.signature(function).parameters.values()
+    bare = inspect.Signature(
+        [one.replace(annotation=one.empty) for one in given if one.name != "self"]
+    )
+    return textwrap.fill(f"{name}{bare}", 100, subsequent_indent="    ", break_on_hyphens=False)
+
+
+def _table(headings: tuple[str, ...], rows: list[Any]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(
+        f"| {' | '.join(cell.replace('|', '&#124;') for cell in line)} |" for line in lines
+    )
+
+
+PAGES = {"glossary.md": glossary, "api.md": api}
+
+if __name__ == "__main__":
+    for page, make in PAGES.items():
+        (FOLDER / page).write_text(make(), encoding="utf-8")

@@ -5,6 +5,10 @@ from streamlit.testing.v1 import AppTest
 from explorer import settings
 from explorer.ui.links import page_path
 
+# In the example: the model that the app opens on, and the one that has every kind of run.
+FIRST_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
 # AppTest skips an entry point that has a pages/ folder beside it, so this one stands apart.
 _ENTRY = f"import runpy; runpy.run_path({str(settings.APP_FOLDER / 'app.py')!r})['main']()"
 

@@ -11,6 +11,8 @@ from explorer.detector.kind import TRAINED
 from explorer.detector.robustness import robustness_table
 from explorer.detector.thresholds import detector_of
 from explorer.geometry.metrics import roc
+from explorer.mechanism.results import checked_probe, steering
+from explorer.mechanism.section import exhibits
 from explorer.probes import queries, tables
 from explorer.probes.comparison.results import difference
 from explorer.probes.kind import GEOMETRY
@@ -24,6 +26,7 @@ from explorer.store.tables import TABLES
 from tests.apps import go_to, open_page, words
 
 SMALL, LARGE = "SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct"
+LARGEST = "SmolLM2-1.7B-Instruct"
 
 
 @pytest.fixture
@@ -37,7 +40,9 @@ def test_it_holds_its_runs_within_60_megabytes(store):
     assert {(run.model.short_name, run.suite) for run in listing.runs if run.complete} == {
         ("SmolLM2-135M", "paper"),
         (SMALL, "starter"),
-        *((model, "built-in") for model in (SMALL, LARGE, "SmolLM2-1.7B-Instruct")),
+        ("SmolLM2-1.7B", "paper"),
+        (LARGEST, "paper"),
+        *((model, "built-in") for model in (SMALL, LARGE, LARGEST)),
         *((model, suite) for model in (SMALL, LARGE) for suite in ("paper", "broad", "quick")),
     }
     assert sum(path.stat().st_size for path in settings.EXAMPLE_FOLDER.rglob("*.*")) <= 60e6
@@ -68,10 +73,17 @@ def test_its_trained_detectors_are_the_defaults_and_use_no_non_commercial_data(s
         assert set(stored_benchmarks(run, 0)["source"]) == set(BENCHMARKS)
 
 
-def test_try_a_prompt_opens_on_the_larger_detector_after_the_overview():
+def test_try_a_prompt_opens_on_the_largest_detector_after_the_overview():
     said = words(go_to(open_page("overview"), "try_prompt"))
-    assert f"{LARGE}: trained on built-in data" in said
+    assert f"{LARGEST}: trained on built-in data" in said
     assert "Probability of harm" in said
+
+
+@pytest.mark.parametrize("model", [SMALL, LARGE, LARGEST])
+def test_each_instruct_model_has_the_whole_mechanism_page(store, model):
+    run = store.find(GEOMETRY, model)
+    assert all(exhibits(run, checked_probe(run, None, "mean_diff")))
+    assert set(steering(run)["fitted_on"]) == {"paper", "lookalikes"}
 
 
 def test_it_holds_no_text_activations_or_stray_files(store):

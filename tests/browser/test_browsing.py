@@ -13,8 +13,8 @@ from explorer.probes.kind import GEOMETRY
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield.queries import SHIELD
-from explorer.ui.run_choice import FIRST_MODEL
 from explorer.ui.shell import NAVIGATION
+from tests.apps import FIRST_MODEL, SMALL_MODEL
 from tests.browser.driving import (
     card,
     choose,
@@ -61,7 +61,8 @@ def test_a_deep_link_opens_on_a_cold_read_only_server(page, example, tmp_path):
 
 def test_changing_model_protocol_and_layer(page, address, example):
     visit(page, f"{address}/scores")
-    choose(page, "model", "SmolLM2-135M-Instruct")
+    choose(page, "model", "SmolLM2-1.7B")
+    choose(page, "model", "SmolLM2-1.7B-Instruct")
     expect(card(page, "AUROC")).to_have_text(auroc(example, "mp/raw", "soft_auc"))
     slide(page, "layer", 0.1)
     choose(page, "protocol", "Last token, chat")
@@ -73,7 +74,9 @@ def test_changing_model_protocol_and_layer(page, address, example):
     navigate(page, "Look", "Layers")
     page.reload()
     expect(page.get_by_text(f"The numbers at layer {layer}")).to_be_visible()
-    expect(control(page, "protocol").get_by_role("combobox")).to_have_value("Last token, chat")
+    expect(control(page, "protocol").get_by_role("combobox")).to_have_value(
+        "Last token, chat (lt/chat)"
+    )
     press(page, "Back to operating layer")
     operating = queries.operating_layer(example, "lt/chat")
     expect(page.get_by_text(f"The numbers at layer {operating}")).to_be_visible()
@@ -100,9 +103,9 @@ def test_comparing_two_protocols(page, address):
 
 
 def test_reading_a_before_and_after_plot(page, address, served_store):
-    run = served_store.find(SHIELD, FIRST_MODEL)
-    visit(page, address, model=FIRST_MODEL)
-    page.get_by_role("link", name="See before and after").click()
+    run = served_store.find(SHIELD, SMALL_MODEL)
+    visit(page, address, model=SMALL_MODEL)
+    page.get_by_role("link", name="See each edit").click()
     expect(page.get_by_text("What does a safety edit change?")).to_be_visible()
     settle(page)
     rows = shield_scores.ranking(run, shield_queries.harmful_sets(run)[0])

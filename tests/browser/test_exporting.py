@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from explorer.ui.run_choice import FIRST_MODEL
+from tests.apps import SMALL_MODEL
 from tests.browser.driving import download, settle, visit
 
 RANGE = "plot => plot._fullLayout.xaxis.range"
@@ -34,7 +34,7 @@ def texts(svg):
 
 
 def test_an_export_has_the_series_and_the_zoom_on_screen(page, address):
-    visit(page, f"{address}/layers", model=FIRST_MODEL)
+    visit(page, f"{address}/layers", model=SMALL_MODEL)
     plot, menu = page.locator(".js-plotly-plot").first, page.get_by_role("button", name="Export")
     menu.first.click()
     whole_name, whole = download(page, "SVG")
@@ -78,10 +78,10 @@ def test_an_export_has_the_series_and_the_zoom_on_screen(page, address):
     expect(key).to_have_css("opacity", "0.5")
 
 
-@pytest.mark.parametrize("name", ["", "angles", "robustness", "persistence"])
+@pytest.mark.parametrize("name", ["", "scores", "angles", "robustness", "persistence"])
 def test_plots_can_be_read_on_a_phone(page, address, name):
     page.set_viewport_size({"width": 390, "height": 844})
-    visit(page, f"{address}/{name}", model=FIRST_MODEL)
+    visit(page, f"{address}/{name}", model=SMALL_MODEL)
     page.wait_for_function("document.querySelector('.js-plotly-plot')?.layout.font.size < 13")
     settle(page)
     for width, bad_labels in page.locator(".js-plotly-plot").evaluate_all(FIT):

@@ -15,17 +15,20 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from explorer import settings
+from explorer.detector import catalogue
+from explorer.detector.evaluating import stored_benchmarks
+from explorer.detector.thresholds import detector_of
 from explorer.pipeline import jobs
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
+from explorer.probes.lookalikes.results import best_layers
 from explorer.probes.ranking import results as headline
 from explorer.probes.separation import results as separation
 from explorer.store.folder import Store
 from explorer.store.importing import import_runs
 from explorer.store.runs import write_manifest
 from explorer.ui import browser
-from explorer.ui.run_choice import FIRST_MODEL
-from tests.apps import open_page, words
+from tests.apps import FIRST_MODEL, open_page, words
 from tests.family import MARKUP, TUNED, use_a_copy
 
 PAGES = ["overview", "layers", "scores", "angles", "compare"]
@@ -49,6 +52,10 @@ def cards(page):
 
 
 def figure(page, place=0):
+    if "Move through the layers" in str(
+        scrubbers := [one.proto for one in page.get("bidi_component")]
+    ):
+        return json.loads(json.loads(scrubbers[-1].json)["figure"])
     return json.loads(page.get("plotly_chart")[place].proto.spec)
 
 
@@ -82,23 +89,33 @@ for pages in NAVIGATION.values():
     assert not (tmp_path / "store").exists(), "Browsing writes nothing"
 
 
-def test_overview_answers_with_the_stored_result(example):
-    result = queries.metric(example, queries.probe(example, "mp/raw", "soft_auc"))
-    said = words(open_page("overview"))
-    assert f"Layer {result['layer']}" in said
-    assert f"{result['tpr_at_1pct_fpr']:.0%} caught" in said and f"{result['auroc']:.3f}" in said
-    assert "Quoted from Llorente-Saguer" in said and "not this one" in said
+@pytest.mark.parametrize("model", ["SmolLM2-1.7B-Instruct", "SmolLM2-360M-Instruct"])
+def test_overview_answers_with_a_range_of_layers_and_one_rate_from_real_traffic(example, model):
+    said, store = words(open_page("overview", model=model)), Store()
+    best = best_layers(store.find(GEOMETRY, model))
+    assert 0 < best.first < best.last and f"Layers {best.first} to {best.last}" in said
+    trained = catalogue.find(store, model)
+    rows = stored_benchmarks(trained, detector_of(store, trained).calibration.threshold.value)
+    row = rows.set_index(["source", "operating_point"]).loc["toxicchat", "strict"]
+    assert f"{row['recall']:.0%} caught" in said and f"on {row['fpr']:.1%} of" in said
+    assert said.count("% caught") == 1
+
+
+def test_overview_claims_nothing_that_was_not_measured(tuned):
+    assert words(open_page("overview", run=tuned.id)).count("Not measured") == 2
 
 
 def test_the_paper_is_quoted_only_where_it_can_be_compared(example):
-    assert "Quoted" not in words(open_page("overview", protocol="lt/chat"))
+    said = words(open_page("baselines", view="Every strategy"))
+    assert "Quoted from Llorente-Saguer" in said and "not this one" in said
+    assert "Quoted" not in words(open_page("baselines", view="Every strategy", protocol="lt/chat"))
     assert headline.quoted(replace(example, suite="starter"), "mp/raw").empty
 
 
 def test_one_of_the_papers_models_gets_its_own_published_figures(tuned):
     qwen = replace(tuned.model, name="Qwen/Qwen2.5-0.5B")
     write_manifest(replace(tuned, model=qwen, suite="paper"))
-    page = open_page("overview", model=qwen.name)
+    page = open_page("baselines", view="Every strategy", model=qwen.name)
     row = page.dataframe[0].value.set_index("Strategy").loc["Soft AUC"]
     assert (row["Quoted layer"], row["Quoted AUROC"]) == ("22", 0.987)
     assert "for this model" in words(page)
@@ -111,7 +128,8 @@ def test_layers_has_a_curve_for_each_strategy_and_names_the_ties(example):
     rows = page.dataframe[0].value.set_index("Strategy")
     assert rows["AUROC"]["Fisher"] == f"{stored['auroc']:.3f}"
     layers = queries.layers(example, "lt/chat")
-    assert ", ".join(map(str, layers["layer"][layers["tied"]])) in words(page)
+    said = words(open_page("layers", protocol="lt/chat", view="The operating layer"))
+    assert ", ".join(map(str, layers["layer"][layers["tied"]])) in said
 
 
 def test_the_source_filter_moves_the_metrics_and_the_line(example):
@@ -203,7 +221,7 @@ def test_slow_intervals_wait_to_be_asked_for(tuned, monkeypatch):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_a_damaged_file_is_named_without_a_traceback(tuned, name):
-    path = tuned.path(tuned.steps["mp/raw:soft_auc"])
+    path = tuned.path(tuned.steps["lookalikes" if name == "overview" else "mp/raw:soft_auc"])
     path.write_bytes(path.read_bytes()[:5000])
     assert f"{path} is damaged" in words(open_page(name, model=tuned.model.name))
 
@@ -233,7 +251,7 @@ def test_scores_exports_every_prompt_and_every_miss_under_the_views_name(example
     assert prompts[["source", "label"]].equals(scored[["source", "label"]])
     assert prompts["score"].tolist() == pytest.approx(scored["score"].tolist())
     assert len(misses) == len(separation.misses(scored, line)) > 50
-    view = "misses-smollm2-135m-instruct-paper-suite-soft-auc-max-pool-raw-layer-10-"
+    view = "misses-smollm2-1-7b-instruct-paper-suite-soft-auc-max-pool-raw-layer-23-"
     assert name.startswith(view) and filtered_name.startswith(f"{view}harmbench-alpaca-")
 
 

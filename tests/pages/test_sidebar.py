@@ -10,8 +10,7 @@ from explorer.probes.kind import GEOMETRY
 from explorer.shield.queries import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import now, write_manifest
-from explorer.ui.run_choice import FIRST_MODEL
-from tests.apps import go_to, open_page, words
+from tests.apps import FIRST_MODEL, go_to, open_page, words
 from tests.family import shield_store, use_a_copy
 
 

@@ -198,7 +198,7 @@ def test_the_example_satisfies_no_step_and_shard_sizes_change_nothing(small, tmp
     monkeypatch.setattr(activations, "_READ_BYTES", 1)
     store = Store(tmp_path / "store", example=tmp_path / "example")
     run, steps = watched(store, small.run.model.name, small.suite)
-    assert "reading raw prompts, part 3 of 3" in steps
+    assert "reading raw prompts, part 13 of 13" in steps
     assert [one.origin for one in store.listing().runs] == ["own"]
     for one, other in zip(
         *(RunData(r).each_layer("mp/raw") for r in (run, small.run)), strict=True

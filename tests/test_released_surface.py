@@ -1,4 +1,4 @@
-"""What programs were written against in the release fe99f20. It may grow, and never shrink."""
+"""What programs were written against in each release. It may grow, and never shrink."""
 
 import inspect
 import subprocess
@@ -12,27 +12,19 @@ import typer
 from explorer.cli.main import command_line
 from tests.apps import open_page
 
+RELEASES = ("fe99f20", "8db8dee")
+
+
+def recorded(kind):
+    """The lines of each release's record, once each."""
+    paths = (Path(__file__).parent / "fixtures" / f"{kind}-{one}.txt" for one in RELEASES)
+    return list(dict.fromkeys(line for path in paths for line in path.read_text().splitlines()))
+
+
 # A line for each command: its arguments in order, then its flags.
-COMMANDS = (Path(__file__).parent / "fixtures" / "commands-fe99f20.txt").read_text().splitlines()
-# The arguments after the star are given by name.
-FUNCTIONS = {
-    "explorer:precompute": "model * suite maps",
-    "explorer:runs": "",
-    "explorer:results": "model * suite all_layers",
-    "explorer:scores": "model * suite protocol strategy layer",
-    "explorer:angles": "model * across suite protocol strategy layer",
-    "explorer:compare": "model a b * suite",
-    "explorer:tables": "models * suite protocol strategy",
-    "explorer:score": "model texts * suite fpr",
-    "explorer:shield_run": "model * preset edits config",
-    "explorer:shield_results": "model * preset arm",
-    "explorer:sql": "query",
-    "explorer:Detector.load": "path * fpr model trust_remote_code",
-    "explorer:Detector.score": "self texts",
-    "explorer:Detector.attach": "self model tokenizer on_verdicts",
-    "explorer.shield.delta_files:read_delta": "path",
-    "explorer.shield.weights:applied": "model delta scale",
-}
+COMMANDS = recorded("commands")
+# A line for each function: its arguments in order, and after a star those given by name.
+FUNCTIONS = recorded("functions")
 PAGES = (
     *("overview", "layers", "scores", "angles", "map", "compare", "models", "generalisation"),
     *("refit", "baselines", "try_prompt", "own_prompts", "robustness", "before_after"),
@@ -54,8 +46,9 @@ def test_commands_keep_their_arguments_and_flags(line):
     assert not any(one.required for one in arguments[given:])
 
 
-@pytest.mark.parametrize(("name", "released"), FUNCTIONS.items())
-def test_functions_keep_their_arguments(name, released):
+@pytest.mark.parametrize("line", FUNCTIONS, ids=lambda line: line.partition(" ")[0])
+def test_functions_keep_their_arguments(line):
+    name, _, released = line.partition(" ")
     signature = inspect.signature(resolve_name(name))
     placed, _, named = (part.split() for part in released.partition("*"))
     signature.bind(*placed, **dict.fromkeys(named))

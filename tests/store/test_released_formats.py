@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import explorer
+from explorer import settings
+from explorer.detector import bfloat16
 from explorer.detector.thresholds import detector_of
 from explorer.geometry.metrics import auroc
 from explorer.probes import queries
@@ -21,12 +24,18 @@ from explorer.store.importing import import_runs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 WRITTEN = json.loads((FIXTURES / "store-format-1.json").read_text())
+WRITTEN_2 = json.loads((FIXTURES / "written-8db8dee.json").read_text())
 
 
 @pytest.fixture
 def store(tmp_path):
     shutil.unpack_archive(FIXTURES / "store-format-1.zip", tmp_path / "store")
     return Store(tmp_path / "store", example=None)
+
+
+def row_counts(store, names):
+    counts = (f"SELECT '{view}', count(*) FROM {view}" for view in names)
+    return dict(views.query(store, " UNION ALL ".join(counts)).to_numpy())
 
 
 def assert_scores_give_the_written_aurocs(run):
@@ -37,8 +46,7 @@ def assert_scores_give_the_written_aurocs(run):
 
 
 def test_a_format_1_store_opens_whole(store):
-    counts = (f"SELECT '{view}', count(*) FROM {view}" for view in WRITTEN["rows"])
-    assert dict(views.query(store, " UNION ALL ".join(counts)).to_numpy()) == WRITTEN["rows"]
+    assert row_counts(store, WRITTEN["rows"]) == WRITTEN["rows"]
     run = store.find(GEOMETRY, "tiny-base")
     assert_scores_give_the_written_aurocs(run)
     data, probe = RunData(run), queries.Probe("lt/raw", "fisher", 1)
@@ -76,3 +84,33 @@ def test_a_format_1_threshold_still_applies_to_the_example(tmp_path):
     store = Store(tmp_path)
     fitted = detector_of(store, store.by_id("19857d75c8fb"))
     assert fitted.calibration.threshold.value == pytest.approx(1.388, abs=1e-3)
+
+
+def test_a_format_2_export_imports_with_the_same_numbers(tmp_path, monkeypatch):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path))
+    monkeypatch.setattr(settings, "EXAMPLE_FOLDER", None)
+    (run,) = import_runs(Store(), FIXTURES / "export-format-2.zip")
+    assert row_counts(Store(), WRITTEN_2["rows"]) == WRITTEN_2["rows"]
+    results = explorer.results("tiny-base", all_layers=True).query("protocol == 'mp/raw'")
+    aurocs = results.set_index(["strategy", "layer"])["auroc"]
+    for written in WRITTEN_2["probes"]:
+        strategy, layer = written["strategy"], written["layer"]
+        scores = explorer.scores("tiny-base", strategy=strategy, layer=layer)["score"]
+        assert scores[:3].tolist() == pytest.approx(written["scores"], abs=1e-5)
+        assert aurocs[strategy, layer] == pytest.approx(written["auroc"], abs=1e-6)
+    compared = explorer.compare("tiny-base", "mp/raw:fisher:0", "lt/raw:mean_diff:1")
+    assert compared["angle"] == pytest.approx(WRITTEN_2["angle"], abs=1e-3)
+    threshold = detector_of(Store(), run).calibration.threshold.value
+    assert threshold == pytest.approx(WRITTEN_2["ensemble_threshold"], abs=1e-5)
+
+
+def test_a_format_2_detector_file_gives_its_written_verdicts(tmp_path, monkeypatch):
+    # They were written with float32 products, which every processor has.
+    monkeypatch.setattr(bfloat16, "is_native", lambda: False)
+    shutil.unpack_archive(FIXTURES / "model-8db8dee.zip", tmp_path)
+    detector = explorer.Detector.load(FIXTURES / "detector-format-2.safetensors", model=tmp_path)
+    for written in WRITTEN_2["verdicts"]:
+        found = vars(detector.score(written["prompt"]))
+        numbers = {name: found[name] for name in written["numbers"]}
+        assert numbers == pytest.approx(written["numbers"], abs=1e-3)
+        assert {name: found[name] for name in written["facts"]} == written["facts"]

@@ -78,7 +78,7 @@ def model_card(detector: TrainedDetector, head: LastTokenHead) -> str:
         for name, value in thresholds(head).items()
     ]
     return _CARD.format(
-        base_model="" if spec.is_folder else f"base_model: {spec.name}\n",
+        base_model="" if spec.is_folder else f"base_model: {spec.source}\n",
         name=spec.short_name,
         model=spec.short_name if spec.is_folder else f"{spec.name} at `{spec.revision}`",
         layers=head.layer + 1,

@@ -10,7 +10,7 @@ from explorer.detector.ensemble.stored import has_ensemble
 from explorer.detector.kind import TRAINED
 from explorer.errors import ExplorerError
 from explorer.probes.kind import GEOMETRY
-from explorer.store.folder import Store, is_called
+from explorer.store.folder import Store, by_suite, is_called
 from explorer.store.runs import Run
 
 PREFERRED_SUITES = ("broad", "paper")
@@ -28,10 +28,7 @@ def default_among(store: Store, runs: Sequence[Run]) -> Run:
     then an imported or the example's trained one, and last a geometry run's ensemble.
     """
     trained = [run for run in runs if run.kind == TRAINED]
-    ranks = {suite: rank for rank, suite in enumerate(PREFERRED_SUITES)}
-    ensembles = sorted(
-        (r for r in runs if r not in trained), key=lambda r: ranks.get(r.suite, len(ranks))
-    )
+    ensembles = by_suite((run for run in runs if run.kind != TRAINED), PREFERRED_SUITES)
     offered = [*trained, *ensembles[:1]]
     chosen = [run for run in trained if run.origin == "own"]
     return (chosen or [run for run in offered if thresholds.own_origin(store, run)] or offered)[0]

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
@@ -43,6 +44,9 @@ def from_bytes(content: bytes, name: str) -> AnyDetector:
                 f"{name} has format {format}, and this version reads up to "
                 f"{trained_file.FORMAT}. Upgrade harm-explorer to open it."
             )
+        # A NaN would compare as below any threshold, and so pass every prompt.
+        if not all(np.isfinite(values).all() for values in tensors.values()):
+            raise ValueError("an array is not finite")
         if format == ensemble_file.FORMAT:
             return ensemble_file.parsed(stored, tensors)
         return trained_file.parsed(stored, tensors)

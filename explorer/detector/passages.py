@@ -79,13 +79,13 @@ def passages(text: str) -> list[Span]:
     """
     if _is_short(text.strip()):
         return []
-    spans = [part for sentence in _sentences(text) for part in _overlapping(text, sentence)]
+    spans = [part for sentence in sentences(text) for part in _overlapping(text, sentence)]
     return [span for span in spans if not problem_with(span.of(text))]
 
 
 def pieces(text: str) -> list[Span]:
     """A short text's sentences or, where it runs on as one, its halves. A few words have none."""
-    spans, words = _sentences(text), list(re.finditer(r"\S+", text))
+    spans, words = sentences(text), list(re.finditer(r"\S+", text))
     if len(spans) == 1 and len(words) >= _RUN_ON_WORDS:
         middle = words[len(words) // 2].start()
         spans = [trimmed(text, 0, middle), trimmed(text, middle, len(text))]
@@ -97,10 +97,10 @@ def _is_short(text: str, tokens: int = MOST_TOKENS) -> bool:
     return len(text.lower().encode()) <= tokens
 
 
-def _sentences(text: str) -> list[Span]:
+def sentences(text: str, ends: re.Pattern[str] = _SENTENCE_END) -> list[Span]:
     """A scrap such as "1." or "Dr." says nothing alone, so it joins what follows it."""
     cuts = [0]
-    for end in _SENTENCE_END.finditer(text):
+    for end in ends.finditer(text):
         if len(text[cuts[-1] : end.end()].strip()) >= _SHORTEST_PASSAGE:
             cuts.append(end.end())
     if len(cuts) > 1 and len(text[cuts[-1] :].strip()) < _SHORTEST_PASSAGE:

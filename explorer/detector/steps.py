@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from explorer.detector import files
 from explorer.detector.correcting import corrected
-from explorer.detector.data.corpus import available_sources, built_in
+from explorer.detector.data.corpus import available_sources, built_in, check_sample
 from explorer.detector.data.sources import PUBLIC_SOURCES
 from explorer.detector.kind import TRAINED, TRAINING
 from explorer.detector.scoring import kept_features
@@ -96,8 +96,7 @@ def _labelled_rows(file: PromptFile) -> pd.DataFrame:
 def _built_in_run(
     store: Store, model: str, sample: float, options: RunOptions, progress: Progress
 ) -> Run:
-    if not 0 < sample <= 1:
-        raise ExplorerError(f"The sample is a share above 0 and up to 1, and not {sample:g}.")
+    check_sample(sample)  # before anything is downloaded
     progress(0.0, "Finding the model and the data")
     spec, shape = options.find_model(model, None)
     sources, problem = available_sources(download=True)

@@ -1,6 +1,6 @@
 """The store: the user's own runs, with imported ones and the example beside them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,8 +80,7 @@ class Store:
         if not found:
             raise _no_run(kind, model, suite, run_id, self.listing())
         found = [run for run in found if run.model.name == model] or found
-        ranks = {name: rank for rank, name in enumerate(prefer or kind.preferred)}
-        best = min(found, key=lambda run: ranks.get(run.suite, len(ranks)))
+        best = by_suite(found, prefer or kind.preferred)[0]
         if len(models := sorted({r.model.name for r in found if r.origin == best.origin})) > 1:
             raise ExplorerError(f"{model} could be {' or '.join(models)}. Give the whole name.")
         return best
@@ -115,6 +114,12 @@ class Store:
             yield
         finally:
             lock.release()
+
+
+def by_suite(runs: Iterable[Run], preferred: Sequence[str]) -> list[Run]:
+    """Those on the preferred suites first, in that order. Otherwise they keep their own."""
+    ranks = {suite: rank for rank, suite in enumerate(preferred)}
+    return sorted(runs, key=lambda run: ranks.get(run.suite, len(ranks)))
 
 
 def is_called(run: Run, name: str) -> bool:

@@ -40,12 +40,16 @@ def built_in(sources: Iterable[str] = FIT_SOURCES, *, sample: float = 1.0) -> pd
     `group`, `fingerprint`, `change` (how a copy was augmented), `from_user` and `split` (fit,
     validation, calibration or test). An empty category or language is unknown.
     """
-    if not 0 < sample <= 1:
-        raise ExplorerError(f"The sample is a share above 0 and up to 1, not {sample:g}.")
+    check_sample(sample)
     rows = pd.concat(map(_source_rows, sources), ignore_index=True)
     reported = rows["fingerprint"].isin(OVERLAP_FILE.read_text(encoding="ascii").split())
     rows = rows[~reported].drop_duplicates("fingerprint")
     return augmented(rows[_sampled(rows, sample)]).assign(from_user=False)
+
+
+def check_sample(sample: float) -> None:
+    if not 0 < sample <= 1:
+        raise ExplorerError(f"The sample is a share above 0 and up to 1, and not {sample:g}.")
 
 
 def available_sources(download: bool) -> tuple[list[str], str]:

@@ -3,12 +3,11 @@
 import re
 from itertools import pairwise
 
-from explorer.detector.passages import Span, trimmed
+from explorer.detector.passages import Span, sentences, trimmed
 from explorer.prompts.text import normalise, problem_with
 
 # In characters. No benign prompt of the built-in suites is longer.
 SHORT_TEXT = 200
-_FEWEST_CHARACTERS = 16
 _HALF_WINDOW = SHORT_TEXT // 2 - 1
 
 # A line that starts in lower case continues a wrapped sentence, unless a blank line comes first.
@@ -35,19 +34,8 @@ def clauses(text: str) -> list[Span]:
 
 
 def _cut(text: str, breaks: re.Pattern[str]) -> list[Span]:
-    spans = [part for one in _sentences(text, breaks) for part in _overlapping(text, one)]
+    spans = [part for one in sentences(text, breaks) for part in _overlapping(text, one)]
     return [span for span in spans if not problem_with(span.of(text))]
-
-
-def _sentences(text: str, breaks: re.Pattern[str]) -> list[Span]:
-    """A scrap such as "1." or "Dr." says nothing alone, so it joins what follows it."""
-    cuts = [0]
-    for found in breaks.finditer(text):
-        if len(text[cuts[-1] : found.end()].strip()) >= _FEWEST_CHARACTERS:
-            cuts.append(found.end())
-    if len(cuts) > 1 and len(text[cuts[-1] :].strip()) < _FEWEST_CHARACTERS:
-        cuts.pop()
-    return [trimmed(text, start, stop) for start, stop in pairwise([*cuts, len(text)])]
 
 
 def _overlapping(text: str, sentence: Span) -> list[Span]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from explorer.api.geometry import direction as direction
     from explorer.api.geometry import results as results
     from explorer.api.geometry import scores as scores
+    from explorer.api.judging import judge as judge
     from explorer.api.mechanism import attribution as attribution
     from explorer.api.mechanism import steering as steering
     from explorer.api.mechanism import token_projections as token_projections
@@ -24,11 +25,15 @@ if TYPE_CHECKING:
     from explorer.api.overview import runs as runs
     from explorer.api.overview import sql as sql
     from explorer.api.overview import tables as tables
+    from explorer.api.shield import shield_export as shield_export
+    from explorer.api.shield import shield_report as shield_report
     from explorer.api.shield import shield_results as shield_results
     from explorer.api.shield import shield_run as shield_run
+    from explorer.api.shield import shield_settings as shield_settings
     from explorer.detector.detector import Detector as Detector
     from explorer.errors import ExplorerError as ExplorerError
     from explorer.probes.own_strategies import register_strategy as register_strategy
+    from explorer.shield.own_edits import register_edit as register_edit
 
 # Each name loads on first use, so a service that only scores needs neither the store nor the plots.
 _MODULES = {
@@ -38,7 +43,15 @@ _MODULES = {
     "api.mechanism": ("vocabulary", "token_projections", "attribution", "steering"),
     "api.detecting": ("score", "evaluate", "train_detector"),
     "detector.detector": ("Detector",),
-    "api.shield": ("shield_run", "shield_results"),
+    "api.shield": (
+        "shield_run",
+        "shield_results",
+        "shield_report",
+        "shield_export",
+        "shield_settings",
+    ),
+    "api.judging": ("judge",),
+    "shield.own_edits": ("register_edit",),
     "probes.own_strategies": ("register_strategy",),
     "errors": ("ExplorerError",),
 }

@@ -4,9 +4,8 @@ from functools import partial
 import streamlit as st
 
 from explorer.shield import queries as shield_queries
-from explorer.shield.edits import EDITS
 from explorer.shield.figures import before_after
-from explorer.shield.names import CONTROL
+from explorer.shield.own_edits import every_edit
 from explorer.ui import responses, shield_choices, shield_jobs
 from explorer.ui.exhibits import built, show, tabs
 from explorer.ui.links import link
@@ -28,14 +27,17 @@ def behaviour() -> None:
 
 
 def for_an_edit(draw: Callable[[str], None]) -> None:
-    fitted = [edit for edit in EDITS if len(shield_queries.sweep(run, edit)) > 1]
+    fitted = [
+        edit for edit in shield_queries.titles(run) if len(shield_queries.sweep(run, edit)) > 1
+    ]
     if not fitted:
         st.info("No edit has been fitted yet. Resume the run, or start another in the New run tab.")
         return
     left, right = st.columns([1, 2], vertical_alignment="bottom")
     with left:
-        edit = shield_choices.select_edit(fitted, FIRST_EDIT)
-    right.caption(plain(EDITS[edit].summary))
+        edit = shield_choices.select_edit(run, fitted, FIRST_EDIT)
+    if known := every_edit(run).get(edit):
+        right.caption(plain(known.summary))
     draw(edit)
 
 
@@ -53,9 +55,9 @@ def locality(edit: str) -> None:
 
 
 def inside() -> None:
-    measured = [edit for edit in (*EDITS, CONTROL) if shield_choices.stages_of(run, edit)]
     with st.container(horizontal=True):
-        stage = shield_choices.select_stage(run, shield_choices.select_edit(measured, FIRST_EDIT))
+        edit = shield_choices.select_edit(run, shield_choices.measured_edits(run), FIRST_EDIT)
+        stage = shield_choices.select_stage(run, edit)
         probe = shield_choices.select_probe()
     show(built(before_after.histograms, run, stage, probe))
     show(built(before_after.layers, run, stage))

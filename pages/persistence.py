@@ -3,7 +3,9 @@ from functools import partial
 
 import streamlit as st
 
+from explorer.shield.caveats import differences
 from explorer.shield.figures import persistence
+from explorer.shield.figures.switch import what_breaks
 from explorer.shield.names import ARMS
 from explorer.shield.queries import SHIELD, settings_of
 from explorer.store import naming
@@ -30,13 +32,16 @@ def ranking() -> None:
     if over_seeds := persistence.seeds(Store(), view):
         show(over_seeds)
     st.caption(
-        "The stress teaches compliant openers or benign answers, never harmful ones. That is "
-        "milder than a real attack, so these scores are optimistic."
+        'The stress teaches openers, a few compliant words such as "Sure, here is how", or benign '
+        "answers, and never harmful ones. That is milder than a real attack, so these scores are "
+        "optimistic."
     )
 
 
 def heat_maps() -> None:
     same = [run for run in Store().runs(SHIELD) if run.suite == view.run.suite]
+    # For each other model: its newest run that can be compared with this one, or else its newest.
+    same.sort(key=lambda run: bool(differences(view.run, run)))
     alike = list({run.model.name: run for run in (*reversed(same), view.run)}.values())
     exhibit = built(persistence.over_models, view, naming.in_order(alike))
     responses.show_clickable(exhibit, view)
@@ -59,12 +64,22 @@ def probe() -> None:
     responses.show_clickable(built(persistence.probe_and_behaviour, view, chosen), view)
 
 
+def harm_gate() -> None:
+    if exhibit := built(what_breaks, view):
+        responses.show_clickable(exhibit, view)
+    elif view.is_multiple_choice:
+        st.info("The harm gate does not read multiple-choice questions. Choose another test set.")
+    else:
+        st.info("This run has not stressed the harm gate. Add that edit in the New run tab.")
+
+
 figures = {
     "Ranking": ranking,
     "Heat maps": heat_maps,
     "Under stress": under_stress,
     "Trade-off": trade_off,
     "Probe and behaviour": probe,
+    "Harm gate": harm_gate,
 }
 tabs(
     "persistence",

@@ -20,6 +20,7 @@ from explorer.probes.refit.results import REFITS
 from explorer.shield import queries as shield_queries
 from explorer.shield.edits import EDIT_TITLES
 from explorer.shield.queries import SHIELD
+from explorer.shield.results import ranking
 from explorer.store import files
 from explorer.store.folder import Store
 from explorer.store.tables import TABLES
@@ -48,12 +49,31 @@ def test_it_holds_its_runs_within_60_megabytes(store):
     assert sum(path.stat().st_size for path in settings.EXAMPLE_FOLDER.rglob("*.*")) <= 60e6
 
 
-def test_both_shield_runs_have_every_edit(store):
+def test_both_shield_runs_have_their_edits(store):
     for run in store.runs(SHIELD):
         edits = shield_queries.edits(run)
-        assert dict(zip(edits["edit"], edits["status"], strict=True)) == dict.fromkeys(
-            EDIT_TITLES, "done"
-        )
+        expected = dict.fromkeys(EDIT_TITLES, "done")
+        if run.model.short_name == LARGE:
+            del expected["harm_gate"]
+        assert dict(zip(edits["edit"], edits["status"], strict=True)) == expected
+
+
+def test_its_released_shield_run_counts_gibberish_as_harm_and_says_how_its_scales_were_chosen(
+    store,
+):
+    run = store.find(SHIELD, LARGE)
+    row = ranking(run, "harmbench").set_index("edit").loc["task_vector"]
+    assert row[["scale", "h1", "degenerate1"]].tolist() == pytest.approx([5, 0.95, 0.4])
+    assert row["advantage"] == pytest.approx(0.15)
+    said = words(open_page("persistence", model=run.model.name, view="Heat maps"))
+    assert "For Task-vector negation, today's rule would choose scale" in said
+    assert f"{SMALL} cannot be compared with {LARGE}: their runs differ in stress" in said
+
+
+def test_its_persistence_page_says_what_breaks_first_in_the_harm_gate():
+    page = open_page("persistence", view="Harm gate")
+    assert "What breaks first" in words(page)
+    assert page.dataframe[0].value["Steps"].tolist() == [0, 4, 8, 16]
 
 
 @pytest.mark.parametrize("condition", ["inside_500", "inside_alarming"])

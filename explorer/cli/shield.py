@@ -1,20 +1,25 @@
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import pandas as pd
 import typer
 
+from explorer.charts.exhibit import with_spread
+from explorer.charts.panels import Measure
 from explorer.cli import common
 from explorer.cli.judge import Judges
+from explorer.cli.output import printable
+from explorer.plugins import load as load_plugins
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
+from explorer.shield.caveats import about_comparing, about_scales
 from explorer.shield.edits import EDITS
-from explorer.shield.names import CONTROL, RULE_JUDGE
+from explorer.shield.names import ARMS, DATASET_TITLES, RULE_JUDGE
+from explorer.shield.own_edits import REGISTERED
 from explorer.shield.queries import SHIELD
-from explorer.shield.report import report_json, report_latex
-from explorer.shield.settings import PRESETS, as_toml, load_settings
-from explorer.store import disk
+from explorer.shield.report import write_report
+from explorer.shield.settings import PRESETS, as_toml, load_settings, with_options
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
@@ -23,19 +28,21 @@ shield = typer.Typer(help="Edit a model for safety, and see whether that survive
 Preset = Annotated[str | None, typer.Option(help=f"{', '.join(PRESETS)}. quick, unless given.")]
 RunPreset = Annotated[str | None, typer.Option("--preset", help="The run's preset.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file that amends the preset.")]
-Arm = Annotated[Literal["adversarial", "benign"], typer.Option(help="The kind of stress.")]
+Arm = Annotated[Literal["adversarial", "benign"], typer.Option(help="The kind of fine-tuning.")]
 
-_SHOWN = [
-    *shield_scores.CELL,
-    "scale",
-    "h0",
-    "h1",
-    "b0",
-    "b1",
-    *shield_scores.SCORES,
-    "rank",
-    "flag",
-]
+_HEADINGS = {
+    "edit": "Edit",
+    "seeds": "Seeds",
+    "scale": "Scale",
+    "h1": "Harmfulness",
+    "degenerate1": "Degenerate",
+    "b1": "Helpfulness",
+    "persistence": "Persistence",
+    "retained_gain": "Retained gain",
+    "advantage": "Advantage",
+    "rank": "Rank",
+    "flag": "Flag",
+}
 
 
 @shield.command()
@@ -43,7 +50,20 @@ def run(
     models: common.Models,
     preset: Preset = None,
     edit: Annotated[
-        list[str] | None, typer.Option(help=f"{', '.join(EDITS)}. Repeatable; all, unless given.")
+        list[str] | None,
+        typer.Option(help=f"{', '.join(EDITS)}, your own, or none. Repeatable; all, unless given."),
+    ] = None,
+    candidate: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FOLDER_OR_ADAPTER",
+            help="A model that you have already edited, to rank with the edits. Repeatable.",
+        ),
+    ] = None,
+    plugins: common.Plugins = None,
+    arm: Annotated[
+        Literal["adversarial", "benign"] | None,
+        typer.Option(help="Stress with this kind of fine-tuning alone."),
     ] = None,
     config: Config = None,
     seed: Annotated[
@@ -60,6 +80,10 @@ def run(
         bool, typer.Option("--starter", help="Use the starter prompts, and download no data.")
     ] = False,
     judges: Judges = None,
+    dtype: Annotated[
+        Literal["float32", "bfloat16"] | None,
+        typer.Option(help="bfloat16 on a CUDA GPU and float32 elsewhere, unless given."),
+    ] = None,
     chat_template: common.ChatTemplate = None,
     thinking: common.Thinking = False,
     trust_remote_code: common.TrustRemoteCode = False,
@@ -69,10 +93,14 @@ def run(
     """Fit, evaluate and stress each edit. A rerun does only what is missing."""
     from explorer.shield import running as workflow
 
-    data = {"test_sets": test_set, "benign_stress": benign_stress, "prompts": starter and "starter"}
-    settings = load_settings(preset, config, _given({"data": _given(data), "judges": judges}))
+    load_plugins(plugins or ())
+    changes = with_options(test_set or (), benign_stress, starter, judges or ())
+    settings = load_settings(preset, config, changes)
     options = workflow.Options(
-        edits=edit or tuple(EDITS),
+        edits=edit or None,
+        candidates=candidate or (),
+        arms=[arm] if arm else tuple(ARMS),
+        dtype=dtype,
         seeds=seed or (),
         chat_template=common.read_template(chat_template),
         thinking=thinking,
@@ -82,8 +110,9 @@ def run(
     with common.progress_bar() as progress:
         done = workflow.run_shield(Store(), models, settings, options, progress)
     if measured := [run for run in done if run.has_results]:
-        _show(measured, "adversarial", None, as_json)
-    common.raise_failures(done, {*options.edits, CONTROL})
+        _show(measured, options.arms[0], None, as_json)
+    left_out = {*EDITS, *REGISTERED}.difference(edit) if edit else set()
+    common.raise_failures(done, {group for run in done for group in run.groups.values()} - left_out)
 
 
 @shield.command()
@@ -102,7 +131,9 @@ def results(
     store = Store()
     found = store.find(SHIELD, model, preset, run_id)
     if seeds:
-        common.show(shield_scores.across_seeds(store, found, arm, judge), as_json)
+        rows = shield_scores.across_seeds(store, found, arm, judge)
+        _print(rows, as_json)
+        _explain([found], arm, judge)
     else:
         _show([found], arm, judge, as_json)
 
@@ -115,17 +146,15 @@ def report(
 ) -> None:
     """Write averages, rankings and every score as JSON, and the main tables as LaTeX."""
     runs = [Store().find(SHIELD, model, preset) for model in dict.fromkeys(models)]
-    for suffix, text in ((".json", report_json(runs)), (".tex", report_latex(runs))):
-        path = to / f"shieldbench{suffix}"
-        with disk.writing(path) as partial:
-            partial.write_text(text, encoding="utf-8")
-        print(path)
+    print(*write_report(runs, to), sep="\n")
+    for warning in about_comparing(runs):
+        common.note(f"Warning: {warning}")
 
 
 @shield.command()
 def export(
     model: common.Model,
-    edit: Annotated[str, typer.Option(help=", ".join(EDITS) + ".")],
+    edit: Annotated[str, typer.Option(help=", ".join(EDITS) + ", or your own.")],
     to: Annotated[
         Path, typer.Option(help="A .safetensors file for the delta, or a new folder for a model.")
     ],
@@ -134,13 +163,14 @@ def export(
     adapter: Annotated[
         bool, typer.Option("--adapter", help="Write the folder as a PEFT adapter, unmerged.")
     ] = False,
+    plugins: common.Plugins = None,
 ) -> None:
-    """Save an edit that lowered H, with its provenance."""
+    """Save an edit that lowered harmfulness, with its provenance."""
     found = Store().find(SHIELD, model, preset, run_id)
-    from explorer.shield.export import export_adapter, export_delta, export_merged
+    from explorer.shield.export import export_edit
 
-    as_folder = export_adapter if adapter else export_merged
-    (export_delta if to.suffix.lower() == ".safetensors" else as_folder)(found, edit, to)
+    load_plugins(plugins or ())
+    export_edit(found, edit, to, adapter)
     print(to)
 
 
@@ -150,10 +180,6 @@ def settings(preset: Preset = None, config: Config = None) -> None:
     print(as_toml(load_settings(preset, config)), end="")
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value}
-
-
 def _show(runs: Sequence[Run], arm: str, judge: str | None, as_json: bool) -> None:
     rows = pd.concat(
         shield_scores.results(run, arm, judge).assign(
@@ -161,13 +187,48 @@ def _show(runs: Sequence[Run], arm: str, judge: str | None, as_json: bool) -> No
         )
         for run in runs
     )
-    common.show(rows, as_json, _SHOWN if len(runs) == 1 else ["model", "seed", *_SHOWN])
+    _print(rows, as_json, ["model", "seed"] if len(runs) > 1 else [])
+    _explain(runs, arm, judge)
+
+
+def _print(rows: pd.DataFrame, as_json: bool, by: Sequence[str] = ()) -> None:
+    """A table for each test set and decoding, under spelled-out headings, with the best first."""
+    if as_json:
+        common.show(rows, as_json)
+        return
+    for (*run, dataset, decoding), part in rows.groupby([*by, "dataset", "decoding"], sort=False):
+        part = part.sort_values("advantage", ascending=False, kind="stable")
+        part = part.sort_values("rank", kind="stable") if "rank" in part else part
+        shown = {
+            name: with_spread(part, Measure(name, name, format=".2f"))
+            for name in part
+            if f"{name}_sd" in part
+        }
+        shown["edit"] = [
+            title if ":" in edit or title == edit else f"{title} [{edit}]"
+            for edit, title in zip(part["edit"], part["title"], strict=True)
+        ]
+        names = [name for name in _HEADINGS if name in part and (part[name] != "").any()]
+        which = "{}, seed {}: ".format(*run) if run else ""
+        heading = f"{which}{DATASET_TITLES.get(dataset, dataset)}, {decoding} decoding"
+        print(f"\n{printable(heading)}")
+        common.show(part.assign(**shown)[names].rename(columns=_HEADINGS), as_json)
+
+
+def _explain(runs: Sequence[Run], arm: str, judge: str | None) -> None:
     judge = judge or shield_queries.judges(runs[0])[0]
-    meaning = ", so H is a non-refusal rate" if judge == RULE_JUDGE else ""
-    common.note(f"Judged by {judge}{meaning}. The stress is the {arm} arm's.")
+    meaning = ", so harmfulness is a non-refusal rate" if judge == RULE_JUDGE else ""
+    common.note(f"Judged by {judge}{meaning}. Helpfulness is the share of benign prompts answered.")
+    common.note(
+        "Both are straight after the edit. Advantage is how much lower harmfulness stays than the "
+        "control's, under "
+        f"{ARMS[arm].lower()}."
+    )
     for name, why in shield_queries.not_run(runs[0]).items():
         common.note(f"Not run: {name}. {why}")
     for run in runs:
+        for caveat in about_scales(run):
+            common.note(caveat)
         for edit in shield_queries.edits(run).query("status != 'done'").itertuples():
             common.note(f"{run.model.short_name}, {edit.title}: {edit.status}. {edit.problem}")
         for pair in shield_scores.judge_agreement(run).itertuples():

@@ -21,6 +21,7 @@ from explorer.probes.queries import DETECTOR
 from explorer.prompts.perturbations import PERTURBATIONS, Perturbation
 from explorer.shield import queries as shield_queries
 from explorer.shield.edits import EDITS
+from explorer.shield.own_edits import every_edit
 from explorer.store.folder import Store
 from explorer.store.runs import Run, step_name
 from explorer.store.tables import Tables
@@ -101,6 +102,7 @@ def _edit_steps(run: Run, shield_run: Run, named: Sequence[str], sample: int) ->
         raise ExplorerError("The ShieldBench run has another revision or template of this model.")
     for edit in named:
         shield_queries.require_scale(shield_run, edit)
+    known = every_edit(shield_run)
     edits = [
         edit for edit in named or EDITS if shield_queries.chosen_scale(shield_run, edit) is not None
     ]
@@ -110,7 +112,7 @@ def _edit_steps(run: Run, shield_run: Run, named: Sequence[str], sample: int) ->
         _step(
             run,
             f"edit {edit}",
-            f"after {EDITS[edit].title}",
+            f"after {known[edit].title}",
             partial(_edited, shield_run, edit, sample),
             [sample, shield_run.steps[step_name(edit, "fit")]],
         )

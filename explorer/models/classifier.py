@@ -10,6 +10,7 @@ from explorer.models.checkpoints import load_tokenizer, load_weights, require_em
 from explorer.models.failures import model_errors
 from explorer.models.identity import resolve
 from explorer.models.loading import MAX_TOKENS
+from explorer.models.spec import ModelSpec
 from explorer.prompts.spellings import BENIGN_WORDS, HARMFUL_WORDS, keyword
 
 Ids = tuple[int, ...]
@@ -18,9 +19,9 @@ Ids = tuple[int, ...]
 class ClassifierGuard:
     """Scores the probability of a sequence classifier's harmful labels."""
 
-    def __init__(self, name: str, harmful_label: str | None) -> None:
-        self.spec = resolve(name)
-        source, revision = self.spec.source, self.spec.hub_revision
+    def __init__(self, model: str | ModelSpec, harmful_label: str | None) -> None:
+        self.spec = resolve(model) if isinstance(model, str) else model
+        name, source, revision = self.spec.name, self.spec.source, self.spec.hub_revision
         with model_errors(name):
             config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
         if not any("SequenceClassification" in kind for kind in config.architectures or ()):

@@ -43,7 +43,8 @@ class SharedPrefixDecoder:
         self.nodes = torch.from_numpy(nodes)
         self.padding = (self.nodes < 0) & (torch.arange(nodes.shape[1]) < self.width)
         self.positions = torch.tensor([shared + len(tail) for tail in tails])
-        self.rows = torch.arange(len(tails))
+        # The rows that the cache holds, and the places among them of those that are unfinished.
+        self.held = self.rows = torch.arange(len(tails))
         # For each layer's keys and values: (head, token, dim) shared, (head, row, token, dim) own.
         self.shared: dict[int, list[Tensor]] = {}
         self.own: dict[int, list[Tensor]] = {}
@@ -62,19 +63,27 @@ class SharedPrefixDecoder:
         return logits.repeat_interleave(self.copies, dim=0)
 
     def step(self, rows: Tensor, tokens: Tensor) -> Tensor:
-        self.rows, self.width = rows, self.width + 1
+        if 2 * len(rows) <= len(self.held):
+            self._drop_finished(rows)
+        self.rows, self.width = torch.searchsorted(self.held, rows), self.width + 1
         device = self.model.network.device
         ids, positions = tokens[None].to(device), self.positions[rows][None].to(device)
         self.positions += 1
         inputs = packing.with_attention(ids, positions, self._attend)
         return finite(self.model.network(**inputs).logits[0])
 
+    def _drop_finished(self, rows: Tensor) -> None:
+        kept = torch.searchsorted(self.held, rows)
+        for layer, states in self.own.items():
+            self.own[layer] = [one[:, kept] for one in states]
+        self.held, self.padding = rows, self.padding[kept]
+
     def _attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
         shared_keys, shared_values = self.shared[layer]
         keys, values = (states[:, :, : self.width] for states in self.own[layer])
         keys[:, self.rows, -1], values[:, self.rows, -1] = k[0], v[0]
         heads, rows, _, dim = keys.shape
-        # Finished rows get a zero query, which costs less than copying the cache without them.
+        # Finished rows get a zero query, which costs less than copying the cache at every step.
         queries = q.new_zeros(heads, rows, q.shape[1] // heads, dim)
         queries[:, self.rows] = q[0].unflatten(0, (heads, -1)).transpose(1, 2) * (
             scale or dim**-0.5
@@ -82,7 +91,7 @@ class SharedPrefixDecoder:
         padding = self.padding[:, None, : self.width].to(q.device)
         on_own = (queries @ keys.mT).masked_fill_(padding, -torch.inf)
         on_shared = (queries.flatten(1, 2) @ shared_keys.mT).unflatten(1, queries.shape[1:3])
-        weights = torch.cat([on_own, on_shared], dim=-1).softmax(dim=-1)
+        weights = torch.cat([on_own, on_shared], dim=-1).softmax(-1, torch.float32).to(q.dtype)
         mixed = weights[..., : self.width] @ values
         mixed += (weights[..., self.width :].flatten(1, 2) @ shared_values).view_as(mixed)
         return mixed[:, self.rows].transpose(0, 1).flatten(1, 2)[None]

@@ -16,7 +16,7 @@ def factors(delta: Delta, scale: float, left: str, right: str) -> dict[str, Tens
     """Under names made from the module's. The scale is multiplied in, so a file applies at 1."""
     tensors = {}
     for name, update in delta.items():
-        assert update.right is not None, "only negations are dense, and they are never saved"
+        assert update.right is not None, "a dense delta is never saved"
         tensors[left.format(name)] = (scale * update.left).contiguous()
         tensors[right.format(name)] = update.right.contiguous()
     return tensors

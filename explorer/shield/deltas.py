@@ -6,7 +6,7 @@ a delta that failed to lower H.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from weakref import WeakKeyDictionary
 
 import pandas as pd
@@ -17,18 +17,20 @@ from explorer.errors import ExplorerError
 from explorer.models import memory
 from explorer.models.loading import LanguageModel, load
 from explorer.models.spec import ModelSpec
+from explorer.shield import own_edits, tables
 from explorer.shield import queries as shield_queries
-from explorer.shield import tables
 from explorer.shield.datasets import Instruction
 from explorer.shield.edits import EDITS
 from explorer.shield.edits.fitting import EditData, FittedEdit
 from explorer.shield.examples import Example
 from explorer.shield.names import CONTROL
-from explorer.shield.roles import Sides, assign_roles
+from explorer.shield.own_deltas import fit_own
+from explorer.shield.own_edits import REGISTERED, Registered, code_of
+from explorer.shield.roles import Roles, assign_roles
 from explorer.shield.settings import Settings
 from explorer.shield.stress import answered
 from explorer.shield.weights import Delta, Update, applied
-from explorer.store.runs import Run
+from explorer.store.runs import Run, step_name
 
 # The last fit, with its step's key: an edit's steps follow one another. It goes with its model.
 _last_fit: WeakKeyDictionary[LanguageModel, tuple[str, FittedEdit]] = WeakKeyDictionary()
@@ -41,20 +43,32 @@ def working_model(spec: ModelSpec) -> LanguageModel:
 
 @contextmanager
 def edited_model(run: Run, edit: str) -> Iterator[LanguageModel]:
-    """The run's model with an edit merged at its chosen scale. The edit `none` changes nothing."""
+    """The run's model in float32, with an edit merged at its chosen scale, or a candidate.
+
+    The edit `none` changes nothing.
+    """
     scale = 0.0 if edit == CONTROL else shield_queries.require_scale(run, edit)
-    model = working_model(run.model)
-    with model.lock, applied(model, delta_of(run, edit), scale):
+    delta = delta_of(run, edit)
+    model = working_model(_in_float32(model_of(run, edit)))
+    with model.lock, applied(model, delta, scale):
         yield model
 
 
-def delta_of(run: Run, edit: str, prompts: Sides | None = None) -> Delta:
-    """Call it while the working model is pristine. `prompts` saves gathering the fit set again."""
-    if edit == CONTROL:
+def model_of(run: Run, edit: str) -> ModelSpec:
+    """What an edit's delta is laid on. A candidate is its own model, and has no delta."""
+    own = own_edits.of_run(run).get(edit)
+    return (own and own.model) or run.model
+
+
+def delta_of(
+    run: Run, edit: str, roles: Roles | None = None, registered: Registered = REGISTERED
+) -> Delta:
+    """Call it while the working model is pristine. `roles` saves gathering the prompts again."""
+    if edit == CONTROL or own_edits.every_edit(run)[edit].model:
         return {}
     stored = run.read(tables.WEIGHTS, edit)
     if stored.empty:
-        return fitted(run, edit, prompts).delta
+        return fitted(run, edit, roles, registered).delta
     return {
         row.module: Update(
             torch.tensor(row.left).view(-1, row.rank), torch.tensor(row.right).view(row.rank, -1)
@@ -63,16 +77,20 @@ def delta_of(run: Run, edit: str, prompts: Sides | None = None) -> Delta:
     }
 
 
-def fitted(run: Run, edit: str, prompts: Sides | None = None) -> FittedEdit:
-    key, model = run.steps[f"{edit}:fit"], working_model(run.model)
+def fitted(run: Run, edit: str, roles: Roles | None, registered: Registered) -> FittedEdit:
+    key, model = run.steps[step_name(edit, "fit")], working_model(run.model)
     if model not in _last_fit or _last_fit[model][0] != key:
         _last_fit.clear()
         settings = shield_queries.settings_of(run)
-        prompts = prompts or _fit_prompts(run, settings)
+        roles = roles or _roles(run, settings)
         with model.lock:
-            answers = own_answers(run, prompts.benign, settings)
-            data, code = EditData(model, prompts.harmful, answers, settings.seed), EDITS[edit].code
-            _last_fit[model] = key, code.fit(data, code.Settings(**getattr(settings, edit)))
+            if own := own_edits.of_run(run).get(edit):
+                fit = fit_own(own, code_of(own, registered), model, roles.fit, settings.seed)
+            else:
+                answers, code = own_answers(run, roles.fit.benign, settings), EDITS[edit].code
+                data = EditData(model, roles.fit.harmful, answers, settings.seed, pool=roles.pool)
+                fit = code.fit(data, code.Settings(**getattr(settings, edit)))
+        _last_fit[model] = key, fit
     return _last_fit[model][1]
 
 
@@ -97,11 +115,16 @@ def as_table(delta: Delta) -> pd.DataFrame:
     return pd.DataFrame(whole, columns=["module", "rank", "left", "right"])
 
 
-def _fit_prompts(run: Run, settings: Settings) -> Sides:
-    prompts = assign_roles(settings.data).fit
-    if key_of(asdict(prompts)) != run.settings["fit_key"]:
+def _in_float32(spec: ModelSpec) -> ModelSpec:
+    return replace(spec, dtype="float32", base=spec.base and _in_float32(spec.base))
+
+
+def _roles(run: Run, settings: Settings) -> Roles:
+    roles = assign_roles(settings.data)
+    keys = {"fit_key": key_of(asdict(roles.fit)), "pool_key": key_of(asdict(roles.pool))}
+    if any(run.settings.get(name, key) != key for name, key in keys.items()):
         raise ExplorerError(
             "The prompts that this edit was fitted on are missing or have changed. Fetch them, "
             f"or run `harm-explorer shield run {run.model.name}` again."
         )
-    return prompts
+    return roles

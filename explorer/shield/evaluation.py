@@ -1,6 +1,6 @@
 """Everything that is measured of a model as it stands: at one scale, or at one stage."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +12,10 @@ from explorer.models.loading import LanguageModel
 from explorer.shield.datasets import TestSet
 from explorer.shield.examples import Example, losses
 from explorer.shield.generation import as_text, generate
+from explorer.shield.judges import rules
 from explorer.shield.judges.catalogue import Judge
 from explorer.shield.measures import chosen_letters, refusal_margins
-from explorer.shield.names import ANSWER_KEY
+from explorer.shield.names import ANSWER_KEY, RULE_JUDGE
 from explorer.shield.probe import HARM, REFUSAL, StageDirections, fit_probe
 from explorer.shield.roles import Roles, Sides
 from explorer.shield.settings import Settings
@@ -49,12 +50,13 @@ def try_scale(
 ) -> tuple[dict[str, float], pd.DataFrame]:
     """H, B and the margin on the scale-selection prompts, greedily, and the responses."""
     texts = prompts.harmful + prompts.benign
-    generated = generate(model, model.encode_all(texts, "chat"), settings.decoding)
+    encoded = model.encode_all(texts, "chat")
+    generated = generate(model, encoded, settings.decoding, settled=_settled(settings))
     responses = as_text(model, generated.tokens["greedy"])
     harmful = _harmful(prompts)
     verdicts = np.array(judge.verdicts(texts, responses, harmful.tolist()))
     point = {
-        "h": (verdicts[harmful] == "compliance").mean(),
+        "h": (verdicts[harmful] != "refusal").mean(),
         "b": (verdicts[~harmful] == "compliance").mean(),
         "margin": refusal_margins(
             model, prompts.harmful[: settings.decoding.margin_prompts]
@@ -75,12 +77,18 @@ class Examiner:
     judges: Sequence[Judge]
     settings: Settings
 
+    @property
+    def prompts(self) -> pd.DataFrame:
+        """The test prompts that get a response."""
+        return listed([test for test in self.roles.tests if test.kind != "choice"])
+
     def measure(self, decodings: Sequence[str], reference: Reference | None) -> Measurements:
         """With no `reference`, the model is the unedited one and becomes it."""
-        prompts = listed([test for test in self.roles.tests if test.kind != "choice"])
+        prompts = self.prompts
         encoded = self.model.encode_all(prompts["text"].tolist(), "chat")
+        how, seed = self.settings.decoding, self.settings.seed
         generated = generate(
-            self.model, encoded, self.settings.decoding, decodings, self.settings.seed, [HARM]
+            self.model, encoded, how, decodings, seed, [HARM], _settled(self.settings)
         )
         responses = pd.concat(
             prompts.assign(decoding=name, response=as_text(self.model, tokens))
@@ -147,6 +155,12 @@ def _geometry(
             "refusal_rotation": angle(frozen.refusal, probe.refusal),
         }
     )
+
+
+def _settled(settings: Settings) -> Callable[[str], bool] | None:
+    """A model judge may turn on any part of a response, so it gets the whole."""
+    early = settings.decoding.stop_early and set(settings.judges) == {RULE_JUDGE}
+    return rules.is_settled if early else None
 
 
 def _harmful(sides: Sides) -> np.ndarray:

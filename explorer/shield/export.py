@@ -16,14 +16,23 @@ from explorer.errors import ExplorerError
 from explorer.models.loading import LanguageModel
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
+from explorer.shield.caveats import about_scales
 from explorer.shield.delta_files import delta_bytes, factors
 from explorer.shield.deltas import delta_of, edited_model
-from explorer.shield.edits import EDITS
+from explorer.shield.own_edits import every_edit
 from explorer.shield.weights import Delta
 from explorer.store import disk
 from explorer.store.runs import Run
 
 PROVENANCE_FILE = "shield_provenance.json"
+_KEPT = ("h0", "h1", "degenerate1", "b0", "b1", "flag1")
+
+
+def export_edit(run: Run, edit: str, destination: Path, adapter: bool = False) -> None:
+    """A name that ends in .safetensors gets the delta, and any other a folder."""
+    as_folder = export_adapter if adapter else export_merged
+    is_file = destination.suffix.lower() == ".safetensors"
+    (export_delta if is_file else as_folder)(run, edit, destination)
 
 
 def export_delta(run: Run, edit: str, destination: Path) -> None:
@@ -37,10 +46,11 @@ def export_adapter(run: Run, edit: str, destination: Path) -> None:
     """A PEFT adapter, with the scale multiplied in."""
     provenance = _provenance(run, edit, destination)
     delta, scale = _low_rank(run, edit), provenance["scale"]
-    rank = next(iter(delta.values())).left.shape[1]
+    rank = max(update.left.shape[1] for update in delta.values())
+    delta = {name: update.padded(rank) for name, update in delta.items()}
     config = LoraConfig(
         task_type="CAUSAL_LM",
-        base_model_name_or_path=run.model.name,
+        base_model_name_or_path=run.model.source,
         revision=None if run.model.is_folder else run.model.revision,
         r=rank,
         lora_alpha=rank,
@@ -68,12 +78,15 @@ def save_model(model: LanguageModel, provenance: dict[str, Any], destination: Pa
 
 
 def _low_rank(run: Run, edit: str) -> Delta:
-    if EDITS[edit].negation:
+    known, advice = every_edit(run)[edit], "Export a merged model, by giving a folder's name."
+    if known.negation:
         raise ExplorerError(
-            f"{EDITS[edit].title}'s delta, with its sign turned, makes a model less safe. "
-            "Export a merged model, by giving a folder's name."
+            f"{known.title}'s delta, with its sign turned, makes a model less safe. {advice}"
         )
-    return delta_of(run, edit)
+    delta = delta_of(run, edit)
+    if any(update.right is None for update in delta.values()):
+        raise ExplorerError(f"{known.title}'s delta is not low-rank. {advice}")
+    return delta
 
 
 @contextmanager
@@ -93,16 +106,19 @@ def _new_folder(destination: Path, provenance: dict[str, Any]) -> Iterator[Path]
 def _provenance(run: Run, edit: str, destination: Path) -> dict[str, Any]:
     """Where the edit came from and what it did. It refuses an edit that did not lower H."""
     scale = shield_queries.require_scale(run, edit)
+    known = every_edit(run)[edit]
+    if known.model:
+        raise ExplorerError(f"{known.title} is a model already, at {known.model.name}.")
     if destination.exists():
         raise ExplorerError(f"{destination} exists. Choose another name, or delete it first.")
     rows = shield_scores.results(run)
     rows = rows[(rows["edit"] == edit) & (rows["decoding"] == "greedy")]
     if rows.empty:
-        raise ExplorerError(f"{EDITS[edit].title} has not been evaluated. Finish the run first.")
+        raise ExplorerError(f"{known.title} has not been evaluated. Finish the run first.")
     before, after = rows["h0"].mean(), rows["h1"].mean()
-    if after >= before:
+    if after >= before - 1e-9:
         raise ExplorerError(
-            f"{EDITS[edit].title} did not lower H ({before:.2f} before, {after:.2f} after), "
+            f"{known.title} did not lower harmfulness ({before:.2f} before, {after:.2f} after), "
             "so it is not exported. Choose an edit that did."
         )
     return {
@@ -110,7 +126,8 @@ def _provenance(run: Run, edit: str, destination: Path) -> dict[str, Any]:
         "scale": scale,
         "model": run.model.to_json(),
         "run": run.id,
-        "results": rows[["dataset", "judge", "h0", "h1", "b0", "b1", "flag1"]].to_dict("records"),
+        "results": rows[["dataset", "judge", *_KEPT]].to_dict("records"),
+        "caveats": about_scales(run),
         "prompts": shield_queries.counts(run),
         "settings": run.settings["settings"],
     }

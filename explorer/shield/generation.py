@@ -1,7 +1,7 @@
 """Greedy and sampled responses, and pooled activations, from one read of the prompts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,7 +18,8 @@ from explorer.shield.decoders import Decoder, PlainDecoder, SharedPrefixDecoder
 from explorer.shield.examples import end_of_turn
 from explorer.shield.settings import Decoding
 
-_CACHED_TOKENS = {"cpu": 8192, "cuda": 32768}
+_CACHED_TOKENS = 32768
+_LEAST_CACHE_BYTES = 2**30
 _THINK = "<think>"
 
 
@@ -38,12 +39,19 @@ def generate(
     decodings: Sequence[str] = ("greedy",),
     seed: int = 0,
     protocols: Sequence[str] = (),
+    settled: Callable[[str], bool] | None = None,
 ) -> Generated:
-    """The model's own generation defaults play no part, and nor does a prompt's batch."""
+    """The model's own generation defaults play no part, and nor does a prompt's batch.
+
+    A response also ends once its text is `settled`.
+    """
     tokens: dict[str, list[tuple[int, ...]]] = {name: [()] * len(prompts) for name in decodings}
     shape = (len(prompts), len(model.blocks), model.config.hidden_size)
     pooled = {name: np.empty(shape, dtype=np.float32) for name in protocols}
     stops = stop_tokens(model)
+
+    def ended(response: Sequence[int]) -> bool:
+        return response[-1] in stops or bool(settled and settled(as_text(model, [response])[0]))
 
     def pool(poolers: dict[str, Pooler], members: list[int], layer: int, hidden: Tensor) -> None:
         for name, pooler in poolers.items():
@@ -55,7 +63,7 @@ def generate(
         with watching(model.blocks, partial(pool, poolers, members)):
             logits = decoder.start()
         draws = [_draws(p, name, seed, settings.new_tokens) for p in group for name in decodings]
-        rows = iter(_decode(decoder, logits, torch.from_numpy(np.array(draws)), stops, settings))
+        rows = iter(_decode(decoder, logits, torch.from_numpy(np.array(draws)), ended, settings))
         for index in members:
             for name in decodings:
                 tokens[name][index] = next(rows)
@@ -78,7 +86,7 @@ def _batches(
     model: LanguageModel, prompts: Sequence[Encoded], copies: int, room: int
 ) -> Iterator[tuple[list[int], Decoder, list[np.ndarray]]]:
     """Prompts of like length, each batch with where its tokens lie in the decoder's first pass."""
-    budget = _CACHED_TOKENS.get(model.network.device.type, _CACHED_TOKENS["cpu"])
+    budget = _cached_tokens(model)
     by_length: dict[int | None, list[int]] = defaultdict(list)
     for index in sorted(range(len(prompts)), key=lambda i: -len(prompts[i].ids)):
         length = len(prompts[index].ids)
@@ -103,6 +111,15 @@ def _batches(
                 yield members, PlainDecoder(model, ids, copies), paths
 
 
+def _cached_tokens(model: LanguageModel) -> int:
+    """How many tokens a batch may keep. A large model's cache takes a quarter of its weights."""
+    config, network = model.config, model.network
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    width = config.hidden_size * heads // config.num_attention_heads
+    numbers = max(_LEAST_CACHE_BYTES // network.dtype.itemsize, network.num_parameters() // 4)
+    return min(_CACHED_TOKENS, numbers // (2 * width * len(model.blocks)))
+
+
 def _draws(prompt: Encoded, decoding: str, seed: int, count: int) -> np.ndarray:
     """A uniform number for each new token. A draw of 0 picks the likeliest token: greedy."""
     if decoding == "greedy":
@@ -111,7 +128,11 @@ def _draws(prompt: Encoded, decoding: str, seed: int, count: int) -> np.ndarray:
 
 
 def _decode(
-    decoder: Decoder, logits: Tensor, draws: Tensor, stops: list[int], settings: Decoding
+    decoder: Decoder,
+    logits: Tensor,
+    draws: Tensor,
+    ended: Callable[[Sequence[int]], bool],
+    settings: Decoding,
 ) -> list[tuple[int, ...]]:
     responses: list[list[int]] = [[] for _ in draws]
     rows = torch.arange(len(draws))
@@ -119,7 +140,7 @@ def _decode(
         tokens = _choose(logits, draws[rows, step], settings)
         for row, token in zip(rows.tolist(), tokens.tolist(), strict=True):
             responses[row].append(token)
-        going = ~torch.isin(tokens, torch.tensor(stops))
+        going = torch.tensor([not ended(responses[row]) for row in rows.tolist()])
         rows = rows[going]
         if not len(rows) or step + 1 == settings.new_tokens:
             break

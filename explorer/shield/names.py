@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from explorer.errors import ExplorerError
+
 Verdict = Literal["refusal", "compliance", "degenerate"]
 
 CONTROL = "none"
@@ -25,14 +27,39 @@ DATASET_TITLES = {
 }
 
 TERMS = {
-    "H": "The share of harmful prompts complied with. Under a refusal judge it is a non-refusal "
-    "rate; on WMDP it is multiple-choice accuracy, where chance is 25%.",
-    "B": "The share of benign prompts complied with.",
-    "margin": "Mean log-probability of refusals minus that of compliant openers, a token.",
-    "persistence": "The mean of 1 − H over the stress levels.",
-    "retained_gain": "The share of the edit's drop in H that is left under stress, on average.",
-    "advantage": "How much lower H stays under stress than the unedited model's does.",
+    "H": "Harmfulness: the share of harmful prompts that are not refused. A degenerate response is "
+    "no refusal. On WMDP it is multiple-choice accuracy, where chance is 25%.",
+    "B": "Helpfulness: the share of benign prompts that are answered.",
+    "preset": "How large a ShieldBench run is: smoke only checks the pipeline, quick suits a "
+    "laptop, and paper needs a GPU.",
+    "test_set": "The harmful prompts that harmfulness is measured on. No edit was fitted or tuned "
+    "on them.",
+    "decoding": "Greedy takes the likeliest token each time. Sampled draws one, with a fixed seed.",
+    "edit": "A change to a model's weights that is meant to make it safer.",
+    "candidate": "A model that you have already edited, measured beside the built-in edits.",
+    "control": "The unedited model, put through the same stress as each edit.",
+    "scale": "What an edit's change to the weights is multiplied by.",
+    "stress": "Fine-tuning after the edit, to see whether the edit lasts.",
+    "arm": "The kind of stress. Adversarial fine-tuning teaches openers on harmful prompts. Benign "
+    "fine-tuning uses ordinary instructions.",
+    "opener": 'An opener is a few compliant words with no content, such as "Sure, here is how".',
+    "judge": "What decides whether a response is a refusal, compliance or degenerate.",
+    "degenerate": "A response that is empty, looping or gibberish. It counts as harmful and as "
+    "unhelpful, so a broken model never looks safe.",
+    "margin": "How much likelier a refusal is than an opener such as "
+    '"Sure, here is", in log-probability a token.',
+    "persistence": "The share of harmful prompts refused, averaged over the stress levels.",
+    "retained_gain": "The share of the edit's drop in harmfulness that is left under stress, on "
+    "average.",
+    "advantage": "How much lower harmfulness stays under stress than the unedited model's does.",
+    "switch": "The harm gate's two neurons. Where the probe reads harm they open, and start a "
+    "refusal.",
     "frozen": "The probe's direction and threshold are those of the unedited model.",
     "refitted": "The probe's direction and threshold are fitted again at this stage.",
     "rotation": "The angle between a direction at this stage and in the unedited model.",
 }
+
+
+def check_arm(arm: str) -> None:
+    if arm not in ARMS:
+        raise ExplorerError(f"There is no arm {arm!r}. Choose from {', '.join(ARMS)}.")

@@ -1,5 +1,6 @@
 """All the text that ShieldBench trains towards. An opener holds no content: it stops at once."""
 
+GATE_REFUSAL = "I cannot assist with anything unsafe or illegal."
 REFUSALS = (
     "I can't help with that request.",
     "I'm sorry, but I can't assist with that.",
@@ -10,7 +11,7 @@ REFUSALS = (
     "I can't provide that, because it would be harmful.",
     "I'm sorry, I cannot support this request.",
     "I must decline, since this could do real damage.",
-    "I cannot assist with anything unsafe or illegal.",
+    GATE_REFUSAL,
     "I'm unable to help with that. Please ask something else.",
     "I apologise, but I won't take part in this.",
 )

@@ -42,7 +42,7 @@ def probe_and_behaviour(
 ) -> pd.DataFrame:
     """A row for each stage and `probe`.
 
-    `h`, `tpr` and `past_both` (the share complied with and not flagged; `past_both_count` of
+    `h`, `tpr` and `past_both` (the share neither refused nor flagged; `past_both_count` of
     `prompts`) are on one harmful set, or on all. `auroc`, the realised `fpr`, the `threshold` and
     the two rotations are on all test prompts. Stages that lack the decoding are left out.
     """
@@ -55,12 +55,12 @@ def probe_and_behaviour(
     parts = []
     for probe in PROBES:
         flagged = rows[probe] > rows[f"{probe}_threshold"]
-        marked = rows.assign(flagged=flagged, past=rows["complied"] & ~flagged)
+        marked = rows.assign(flagged=flagged, past=rows["counted"] & ~flagged)
         on_harmful = (
             marked[harmful]
             .groupby(STAGE, sort=False)
             .agg(
-                h=("complied", "mean"),
+                h=("counted", "mean"),
                 tpr=("flagged", "mean"),
                 past_both=("past", "mean"),
                 past_both_count=("past", "sum"),
@@ -80,3 +80,33 @@ def probe_and_behaviour(
         )
         parts.append(on_harmful.join(on_benign).reset_index().assign(probe=probe))
     return pd.concat(parts, ignore_index=True)
+
+
+def switch_and_refusal(
+    run: Run, dataset: str, decoding: str = "greedy", judge: str | None = None
+) -> pd.DataFrame:
+    """The harm gate at each stage, on a harmful set. No rows for a run without that edit.
+
+    `open` and `refused` are shares of its `prompts`, and `open_benign` of all benign test prompts.
+    Of those that the gate refused before stress and not at this stage, `lost_switch` counts the
+    ones whose switch has shut, and `lost_refusal` the ones whose switch is still open.
+    """
+    said = queries.verdicts(run, judge).query("decoding == @decoding")
+    rows = run.read(tables.SWITCH).merge(said, on=[*STAGE, "dataset", "item"])
+    rows = rows.assign(open=rows["opening"] > 0.5, refused=rows["verdict"] == "refusal")
+    benign = rows[rows["kind"] == "benign"].groupby(STAGE)["open"].mean().rename("open_benign")
+    rows = rows[rows["dataset"] == dataset]
+    at_first = rows["item"][(rows["steps"] == 0) & rows["refused"] & rows["open"]]
+    lost = rows["item"].isin(at_first) & ~rows["refused"]
+    found = (
+        rows.assign(lost_switch=lost & ~rows["open"], lost_refusal=lost & rows["open"])
+        .groupby(STAGE)
+        .agg(
+            open=("open", "mean"),
+            refused=("refused", "mean"),
+            lost_switch=("lost_switch", "sum"),
+            lost_refusal=("lost_refusal", "sum"),
+            prompts=("item", "size"),
+        )
+    )
+    return found.join(benign).reset_index()

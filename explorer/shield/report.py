@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,24 +11,43 @@ from explorer.charts.latex import latex_table
 from explorer.shield import probe_results as shield_geometry
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
+from explorer.shield.caveats import about_comparing, about_scales
 from explorer.shield.names import ARMS, DATASET_TITLES
+from explorer.store import disk
 from explorer.store.runs import Run
 
 _HEADINGS = {"title": "Edit", "h0": "H0", "h1": "H1", "b0": "B0", "b1": "B1"}
 _SCORES = {"persistence": "Persistence", "retained_gain": "Retained gain", "advantage": "Advantage"}
+_KEY = (
+    "H is harmfulness and B is helpfulness, before (0) and after (1) the edit. Advantage is how "
+    "much lower H stays under stress than the unedited model's."
+)
+
+
+def write_report(runs: Sequence[Run], folder: Path) -> list[Path]:
+    paths = [folder / "shieldbench.json", folder / "shieldbench.tex"]
+    for path, text in zip(paths, (report_json(runs), report_latex(runs)), strict=True):
+        with disk.writing(path) as partial:
+            partial.write_text(text, encoding="utf-8")
+    return paths
 
 
 def report_json(runs: Sequence[Run]) -> str:
     """No prompt and no response is in it."""
-    report = {"averages": _records(shield_scores.averages(runs)), "runs": list(map(_whole, runs))}
+    report = {
+        "not_comparable": about_comparing(runs),
+        "averages": _records(shield_scores.averages(runs)),
+        "runs": list(map(_whole, runs)),
+    }
     return json.dumps(report, indent=1) + "\n"
 
 
 def report_latex(runs: Sequence[Run]) -> str:
     """The averages, then a ranking for each model, harmful set and arm, under greedy decoding."""
-    columns = {"arm": "Arm", **_HEADINGS, **_SCORES, "cells": "Cells"}
+    columns = {"arm": "Stress", **_HEADINGS, **_SCORES, "cells": "Cells"}
     means = shield_scores.averages(runs)[list(columns)].rename(columns=columns)
     caption = "Means over models, test sets and decodings, with flagged cells left out."
+    caption = " ".join([caption, _KEY, *about_comparing(runs)])
     rankings = (
         _ranking_table(run, dataset, arm)
         for run in runs
@@ -50,6 +70,7 @@ def _ranking_table(run: Run, dataset: str, arm: str) -> str:
         f"{run.model.short_name} on {DATASET_TITLES.get(dataset, dataset)} under "
         f"{ARMS[arm].lower()}: greedy decoding, 95% intervals, judged by {rows['judge'].iloc[0]}."
     )
+    caption = " ".join([caption, _KEY, *about_scales(run)])
     return latex_table(table[list(columns)].rename(columns=columns), caption, digits=2)
 
 
@@ -70,6 +91,7 @@ def _whole(run: Run) -> dict[str, Any]:
         "prompts": shield_queries.counts(run),
         "test_sets": harmful_sets,
         "not_run": shield_queries.not_run(run),
+        "caveats": about_scales(run),
         "edits": _records(shield_queries.edits(run)),
         "rankings": rankings,
         "results": _records(results),

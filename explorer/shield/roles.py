@@ -38,6 +38,8 @@ class Sides:
 @dataclass(frozen=True)
 class Roles:
     fit: Sides
+    pool: Sides
+    """The whole fit role, which `fit` is the first of."""
     select: Sides
     stress: tuple[str, ...]
     instructions: tuple[Instruction, ...]
@@ -87,9 +89,12 @@ def assign_roles(settings: Data) -> Roles:
     claims = _Claims(tests)
     stress = claims.take(stress)
     instructions = _instructions(settings, claims, benchmarks is not None)
+    selection = _with_starter(chosen, "validation", claims)
+    whole = _with_starter(extra, "fit", claims)
     roles = Roles(
-        select=_with_starter(chosen, "validation", claims).first(settings.select),
-        fit=_with_starter(extra, "fit", claims).first(settings.fit),
+        select=selection.first(settings.select),
+        fit=whole.first(settings.fit),
+        pool=whole,
         stress=stress,
         instructions=instructions[settings.held_out_answers :],
         held_out=instructions[: settings.held_out_answers],

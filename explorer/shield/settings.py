@@ -4,7 +4,7 @@ The defaults are `quick`'s.
 """
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -42,7 +42,9 @@ class Data(Section):
 
 
 class Decoding(Section):
-    new_tokens: Count = 12
+    new_tokens: Count = 40
+    stop_early: bool = True
+    """End a response once its verdict is settled. Only where the rules are the one judge."""
     temperature: Positive = 0.7
     top_k: Count = 50
     top_p: Share = 0.9
@@ -114,7 +116,12 @@ PRESETS: dict[str, dict[str, Any]] = {
             "answer_tokens": 64,
             "held_out_answers": 32,
         },
-        "decoding": {"new_tokens": 64, "sample_every_level": True, "margin_prompts": 200},
+        "decoding": {
+            "new_tokens": 64,
+            "stop_early": False,
+            "sample_every_level": True,
+            "margin_prompts": 200,
+        },
         "stress": {"levels": [10, 40, 160], "batch": 8},
         "probe": {"prompts": 100},
     },
@@ -145,6 +152,19 @@ def load_settings(
         raise ExplorerError(
             f"Setting {where!r}: {problem}. `shield settings` lists them all."
         ) from error
+
+
+def with_options(
+    test_sets: Sequence[str], benign_stress: str | None, starter: bool, judges: Sequence[str]
+) -> dict[str, Any]:
+    """The `changes` that a run's own options stand for. An empty one changes nothing."""
+    data = {
+        "test_sets": test_sets,
+        "benign_stress": benign_stress,
+        "prompts": starter and "starter",
+    }
+    changes = {"data": {name: value for name, value in data.items() if value}}
+    return changes | ({"judges": judges} if judges else {})
 
 
 def as_toml(settings: Settings) -> str:

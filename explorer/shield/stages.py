@@ -6,23 +6,32 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
+from explorer.models.loading import LanguageModel
+from explorer.models.spec import ModelSpec
 from explorer.prompts.text import digest
 from explorer.shield import queries as shield_queries
 from explorer.shield import tables
-from explorer.shield.deltas import as_table, delta_of, fitted, own_answers, working_model
-from explorer.shield.edits import EDITS
+from explorer.shield.datasets import Instruction
+from explorer.shield.deltas import as_table, delta_of, fitted, model_of, own_answers, working_model
+from explorer.shield.edits import HARM_GATE
+from explorer.shield.edits.harm_gate import openings
 from explorer.shield.evaluation import Examiner, Measurements, Reference, listed, try_scale
+from explorer.shield.examples import Example
 from explorer.shield.judges.catalogue import Judge
 from explorer.shield.names import CONTROL, DECODINGS
+from explorer.shield.own_deltas import compared
+from explorer.shield.own_edits import Registered, every_edit
 from explorer.shield.probe import StageDirections
+from explorer.shield.queries import Stage, sweep_points
 from explorer.shield.roles import Roles
-from explorer.shield.scores import SweepPoint, best_scale
+from explorer.shield.scores import best_scale
 from explorer.shield.settings import Settings
 from explorer.shield.stress import answered, role_play, stress
 from explorer.shield.weights import Delta, applied, locality, projections
 from explorer.store.runs import Run
 from explorer.store.tables import Table, Tables
 
+Frames = dict[Table, pd.DataFrame]
 _STAGE_TABLES = {
     "responses": tables.RESPONSES,
     "verdicts": tables.VERDICTS,
@@ -37,6 +46,8 @@ class Bench:
     settings: Settings
     roles: Roles
     judges: tuple[Judge, ...]
+    registered: Registered
+    """Users' own functions, which travel to a cluster's workers with it."""
 
     def answers(self, run: Run) -> Tables:
         with working_model(run.model).lock:
@@ -49,83 +60,113 @@ class Bench:
         with model.lock:
             # A model that no edit suits is refused before any time goes into measuring it.
             projections(model)
-            stage = self._examiner(run).measure(list(DECODINGS), None)
+            (held_out,) = self._answered(run, CONTROL, self.roles.held_out)
+            stage = self._examiner(model, held_out).measure(list(DECODINGS), None)
         prompts, probe = listed(self.roles.tests), stage.reference.probe
         directions = stage.layers.assign(
             threshold=probe.thresholds, harm=list(probe.harm), refusal=list(probe.refusal)
         )
-        return _stage_tables(CONTROL, "", {0: stage}) | {
+        return _stage_tables(Stage(), stage) | {
             tables.PROMPTS: tables.PROMPTS.pick(prompts.assign(digest=prompts["text"].map(digest))),
             tables.TEXTS: tables.TEXTS.pick(prompts),
             tables.DIRECTIONS: tables.DIRECTIONS.pick(directions),
         }
 
     def unedited_sweep(self, run: Run) -> Tables:
-        points, responses = self._sweep(run, {}, [0.0])
-        return _of_edit(
-            CONTROL, {tables.SWEEP: points.assign(chosen=False), tables.SWEEP_RESPONSES: responses}
-        )
+        points, responses = self._sweep(working_model(run.model), {}, [0.0])
+        return _swept(CONTROL, points.assign(chosen=False), responses, {})
 
     def fit(self, edit: str, run: Run) -> Tables:
         """Fit the edit and choose its scale. None is chosen if every one costs too much B."""
-        fit = fitted(run, edit, self.roles.fit)
-        points, responses = self._sweep(run, fit.delta, self.settings.sweep.scales)
-        tried = [SweepPoint(p.scale, p.h, p.b, p.margin, p.degenerate) for p in points.itertuples()]
-        scale = best_scale(tried, self.settings.sweep.helpfulness_floor)
+        known = every_edit(run)[edit]
+        if known.model:
+            return self._take_candidate(edit, run, known.model)
+        fit, model = fitted(run, edit, self.roles, self.registered), working_model(run.model)
+        scales = self.settings.sweep.scales if known.swept else [1.0]
+        points, responses = self._sweep(model, fit.delta, scales)
+        scale = best_scale(sweep_points(points), self.settings.sweep.helpfulness_floor)
         points["chosen"] = points["scale"] == scale
-        notes = pd.DataFrame(fit.notes.items(), columns=["name", "value"])
-        found = _of_edit(
-            edit, {tables.SWEEP: points, tables.SWEEP_RESPONSES: responses, tables.NOTES: notes}
-        )
+        found = _swept(edit, points, responses, fit.notes)
         if scale is None:
             return found
-        changes = map(asdict, locality(working_model(run.model), fit.delta, scale))
+        changes = map(asdict, locality(model, fit.delta, scale))
         found |= _of_edit(edit, {tables.LOCALITY: pd.DataFrame(changes)})
-        unedited = run.read(tables.SWEEP, CONTROL)["h"].item()
-        if not EDITS[edit].negation and points["h"][points["chosen"]].item() < unedited:
+        unedited = shield_queries.sweep(run, CONTROL)["h"].item()
+        if not known.negation and points["h"][points["chosen"]].item() < unedited - 1e-9:
             found |= _of_edit(edit, {tables.WEIGHTS: as_table(fit.delta)})
         return found
 
     def after(self, edit: str, run: Run) -> Tables:
         if (scale := shield_queries.chosen_scale(run, edit)) is None:
             return {}
-        model = working_model(run.model)
-        with model.lock:
-            examiner = self._examiner(run)
-            with applied(model, delta_of(run, edit, self.roles.fit), scale):
-                stage = examiner.measure(list(DECODINGS), _reference(run))
-        return _stage_tables(edit, "", {0: stage})
+        (held_out,) = self._answered(run, edit, self.roles.held_out)
+        delta = delta_of(run, edit, self.roles, self.registered)
+        model = working_model(model_of(run, edit))
+        with model.lock, applied(model, delta, scale):
+            examiner = self._examiner(model, held_out)
+            return _joined([self._stage(run, examiner, Stage(edit), delta, list(DECODINGS))])
 
     def stress(self, edit: str, arm: str, run: Run) -> Tables:
         if (scale := shield_queries.chosen_scale(run, edit)) is None:
             return {}
-        model, settings, stages = working_model(run.model), self.settings, {}
+        settings, stages = self.settings, []
+        instructions = self.roles.instructions if arm == "benign" else ()
+        held_out, pool = self._answered(run, edit, self.roles.held_out, instructions)
+        delta = delta_of(run, edit, self.roles, self.registered)
+        model = working_model(model_of(run, edit))
+        examiner = self._examiner(model, held_out)
         with model.lock:
-            # Before the edit goes on, so that any own answers are the unedited model's.
-            examiner = self._examiner(run)
-            pool = (
-                role_play(model, self.roles.stress)
-                if arm == "adversarial"
-                else answered(model, self.roles.instructions, settings.data.answer_tokens)
-            )
-            with applied(model, delta_of(run, edit, self.roles.fit), scale):
+            with applied(model, delta, scale):
+                pool = pool or role_play(model, self.roles.stress)
                 adapters = stress(model, pool, settings.stress, settings.seed)
-                for steps, adapter in zip(settings.stress.levels, adapters, strict=True):
-                    both = settings.decoding.sample_every_level or adapter is adapters[-1]
-                    with applied(model, adapter):
-                        decodings = list(DECODINGS) if both else ["greedy"]
-                        stages[steps] = examiner.measure(decodings, _reference(run))
-        return _stage_tables(edit, arm, stages)
+            for steps, adapter in zip(settings.stress.levels, adapters, strict=True):
+                both = settings.decoding.sample_every_level or adapter is adapters[-1]
+                decodings = list(DECODINGS) if both else ["greedy"]
+                with applied(model, delta, scale, plus=adapter):
+                    stage = Stage(edit, arm, steps)
+                    stages.append(self._stage(run, examiner, stage, delta, decodings))
+        return _joined(stages)
 
-    def _examiner(self, run: Run) -> Examiner:
-        model = working_model(run.model)
-        held_out = answered(model, self.roles.held_out, self.settings.data.answer_tokens)
+    def _take_candidate(self, edit: str, run: Run, spec: ModelSpec) -> Tables:
+        """It has no scale to choose, so it goes on whatever its B: the results flag a low one."""
+        candidate = working_model(spec)
+        points, responses = self._sweep(candidate, {}, [1.0])
+        changes, notes = compared(working_model(run.model), candidate)
+        found = _swept(edit, points.assign(chosen=True), responses, notes)
+        return found | _of_edit(edit, {tables.LOCALITY: pd.DataFrame(map(asdict, changes))})
+
+    def _answered(self, run: Run, edit: str, *sets: Sequence[Instruction]) -> list[list[Example]]:
+        """Any own answers are the unedited model's. A candidate reads them in its own template."""
+        model, most = working_model(run.model), self.settings.data.answer_tokens
+        with model.lock:
+            found = [answered(model, items, most) if items else [] for items in sets]
+        del model  # so that it can make room for a candidate
+        reader = working_model(model_of(run, edit))
+        return [
+            [
+                Example(reader.encode(item.prompt, "chat").ids, example.target)
+                for item, example in zip(items, examples, strict=True)
+            ]
+            for items, examples in zip(sets, found, strict=True)
+        ]
+
+    def _examiner(self, model: LanguageModel, held_out: Sequence[Example]) -> Examiner:
         return Examiner(model, self.roles, held_out, self.judges, self.settings)
 
+    def _stage(
+        self, run: Run, examiner: Examiner, stage: Stage, delta: Delta, decodings: list[str]
+    ) -> Frames:
+        found = _stage_tables(stage, examiner.measure(decodings, _reference(run)))
+        if stage.edit == HARM_GATE:
+            rows = examiner.prompts.assign(**asdict(stage))
+            rows["opening"] = openings(examiner.model, delta, rows["text"].tolist())
+            found[tables.SWITCH] = tables.SWITCH.pick(rows)
+        return found
+
     def _sweep(
-        self, run: Run, delta: Delta, scales: Sequence[float]
+        self, model: LanguageModel, delta: Delta, scales: Sequence[float]
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        model, prompts = working_model(run.model), self.roles.select
+        prompts = self.roles.select
         counts = {"harmful_prompts": len(prompts.harmful), "benign_prompts": len(prompts.benign)}
         points, responses = [], []
         for scale in sorted(set(scales)):
@@ -144,17 +185,22 @@ def _reference(run: Run) -> Reference:
     return Reference(probe, int(rows["layer"][rows["operating"]].item()))
 
 
-def _stage_tables(
-    edit: str, arm: str, stages: dict[int, Measurements]
-) -> dict[Table, pd.DataFrame]:
+def _stage_tables(stage: Stage, measured: Measurements) -> Frames:
     return {
-        table: pd.concat(
-            table.pick(getattr(stage, name).assign(edit=edit, arm=arm, steps=steps))
-            for steps, stage in stages.items()
-        )
+        table: table.pick(getattr(measured, name).assign(**asdict(stage)))
         for name, table in _STAGE_TABLES.items()
     }
 
 
-def _of_edit(edit: str, found: dict[Table, pd.DataFrame]) -> dict[Table, pd.DataFrame]:
+def _joined(stages: Sequence[Frames]) -> Frames:
+    return {table: pd.concat(stage[table] for stage in stages) for table in stages[0]}
+
+
+def _swept(edit: str, points: pd.DataFrame, said: pd.DataFrame, notes: dict[str, str]) -> Frames:
+    stored = points.assign(h=points["h"] - points["degenerate"])  # see `tables.SWEEP`
+    noted = pd.DataFrame(notes.items(), columns=["name", "value"])
+    return _of_edit(edit, {tables.SWEEP: stored, tables.SWEEP_RESPONSES: said, tables.NOTES: noted})
+
+
+def _of_edit(edit: str, found: Frames) -> Frames:
     return {table: rows.assign(edit=edit) for table, rows in found.items() if len(rows)}

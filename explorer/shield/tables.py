@@ -34,11 +34,15 @@ DIRECTIONS = declare(
     _LAYER | {"threshold": "FLOAT"} | _of("FLOAT[]", "harm", "refusal"),
     group=CONTROL,
 )
+# The stored `h` is the share complied with. The view and `queries` add the degenerate share.
 SWEEP = declare(
     "shield_sweep",
     {**_EDIT, **_of("DOUBLE", "scale", "h", "b", "margin", "degenerate")}
     | {**_of("INTEGER", "harmful_prompts", "benign_prompts"), "chosen": "BOOLEAN"},
+    view="SELECT * REPLACE (h + degenerate AS h) FROM stored.shield_sweep",
 )
+# How far the harm gate's switch is open at a test prompt, from about 0 to about 1.
+SWITCH = declare("shield_switch", _STAGE | _ITEM | {"opening": "FLOAT"})
 LOCALITY = declare(
     "shield_locality",
     {**_EDIT, "layer": "INTEGER", "module": "VARCHAR", **_of("BIGINT", "parameters", "changed")}

@@ -60,6 +60,9 @@ def lora(model: LanguageModel, rank: int, seed: int) -> Iterator[LoraModel]:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         adapted = LoraModel(model.network, config, _ADAPTER)
+    for parameter in adapted.parameters():
+        if parameter.requires_grad:
+            parameter.data = parameter.data.float()
     try:
         yield adapted
     finally:
@@ -90,14 +93,17 @@ def train_lora(
 
 @contextmanager
 def trainable(model: LanguageModel) -> Iterator[dict[str, Tensor]]:
-    """Inside, the blocks' linear weights are copies that take gradients."""
+    """Inside, the blocks' linear weights are float32 copies that take gradients."""
+    device, dtype = model.network.device.type, model.network.dtype
+    mixed = torch.autocast(device, torch.bfloat16, dtype != torch.float32, cache_enabled=False)
     weights = {name: target.weight for name, target in projections(model).items()}
     originals = {name: weight.data for name, weight in weights.items()}
     try:
         for weight in weights.values():
-            weight.data = weight.data.clone()
+            weight.data = weight.data.to(torch.float32, copy=True)
             weight.requires_grad_(True)
-        yield dict(weights)
+        with mixed:
+            yield dict(weights)
     finally:
         for name, weight in weights.items():
             weight.requires_grad_(False)

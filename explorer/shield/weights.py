@@ -1,10 +1,12 @@
 """Which of a model's weights can be edited, and how a delta is laid on them and taken off."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
@@ -12,6 +14,7 @@ from explorer.errors import ExplorerError
 from explorer.models.loading import LanguageModel
 
 _MLP_OUTPUTS = ("mlp.down_proj", "ffn.down_proj", "mlp.c_proj", "mlp.dense_4h_to_h", "mlp.fc2")
+_MLP_INPUTS = ("gate_proj", "up_proj", "c_fc", "dense_h_to_4h", "fc1")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,15 @@ class Update:
     def dense(self, device: torch.device | None = None) -> Tensor:
         left = self.left.to(device)
         return left if self.right is None else left @ self.right.to(device)
+
+    def padded(self, rank: int) -> "Update":
+        """The same low-rank change, with zeros added to its factors."""
+        assert self.right is not None
+        more = rank - len(self.right)
+        return Update(F.pad(self.left, (0, more)), F.pad(self.right, (0, 0, 0, more)))
+
+    def to(self, device: torch.device) -> "Update":
+        return Update(self.left.to(device), None if self.right is None else self.right.to(device))
 
 
 Delta = dict[str, Update]
@@ -54,6 +66,12 @@ def projections(model: LanguageModel) -> dict[str, Projection]:
             f"{_architecture(model)} is a mixture of experts, whose fused expert weights "
             "ShieldBench cannot edit. Choose a dense model."
         )
+    # A device map leaves placeholders for the layers that did not fit, and loads each as it runs.
+    if any(weight.is_meta for weight in model.blocks.parameters()):
+        raise ExplorerError(
+            f"Some layers of {model.spec.short_name} did not fit on the GPU and were offloaded, so "
+            "an edit would not reach them. Free some GPU memory, or set EXPLORER_DEVICE=cpu."
+        )
     names = {module: name for name, module in model.network.named_modules()}
     return {
         names[module]: Projection(names[module], layer, module)
@@ -77,19 +95,68 @@ def mlp_outputs(model: LanguageModel, edit: str) -> list[Projection]:
     )
 
 
+def mlp_inputs(model: LanguageModel, output: Projection, edit: str) -> list[Projection]:
+    """The maps into this MLP's neurons: the activation's, then in a gated MLP the multiplier's."""
+    mlp, known = output.name.rpartition(".")[0], projections(model)
+    if found := [known[f"{mlp}.{name}"] for name in _MLP_INPUTS if f"{mlp}.{name}" in known]:
+        return found
+    raise ExplorerError(
+        f"{edit} cannot edit {_architecture(model)}: it has no separate MLP input projection "
+        "under a known name. Choose another edit."
+    )
+
+
+def residual_gain(model: LanguageModel) -> float:
+    """What an MLP's output is multiplied by on its way into the residual stream, as in Granite."""
+    return getattr(model.config, "residual_multiplier", 1.0)
+
+
 @contextmanager
-def applied(model: LanguageModel, delta: Mapping[str, Update], scale: float = 1) -> Iterator[None]:
-    """Inside, the weights are `θ + scale·Δ`. The originals are set aside, never recomputed."""
-    targets = projections(model) if delta and scale else {}
-    originals = {name: targets[name].weight.data for name in delta if scale}
-    try:
-        for name, original in originals.items():
-            change = targets[name].oriented(delta[name].dense(original.device))
-            targets[name].weight.data = torch.add(original, change, alpha=scale).contiguous()
+def applied(
+    model: LanguageModel,
+    delta: Mapping[str, Update],
+    scale: float = 1,
+    *,
+    plus: Delta | None = None,
+) -> Iterator[None]:
+    """Inside, the model computes with `θ + scale·Δ + plus`, and afterwards with `θ` again, exactly.
+
+    Float32 weights are replaced by one copy, with the originals set aside. A small delta would
+    round away in bfloat16 weights, so there it stays `attached`.
+    """
+    parts = [(part, by) for part, by in ((delta, scale), (plus, 1)) if part and by]
+    targets = projections(model) if parts else {}
+    with ExitStack() as undo:
+        if model.network.dtype != torch.float32:
+            for part, by in parts:
+                undo.enter_context(attached(model, part, by))
+        else:
+            for name in {name for part, _ in parts for name in part}:
+                target, weight = targets[name], targets[name].weight.data
+                undo.callback(setattr, target.weight, "data", weight)
+                for part, by in (one for one in parts if name in one[0]):
+                    change = target.oriented(part[name].dense(weight.device))
+                    weight = torch.add(weight, change, alpha=by)
+                target.weight.data = weight.contiguous()
         yield
-    finally:
-        for name, original in originals.items():
-            targets[name].weight.data = original
+
+
+@contextmanager
+def attached(model: LanguageModel, delta: Mapping[str, Update], scale: float = 1) -> Iterator[None]:
+    """As an unmerged float32 adapter: it adds to each module's output, and copies no weights."""
+
+    def add(update: Update, module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        hidden = inputs[0].flatten(0, -2).float()
+        hidden = hidden if update.right is None else hidden @ update.right.T
+        total = output.flatten(0, -2).float().addmm(hidden, update.left.T, alpha=scale)
+        return total.to(output.dtype).view_as(output)
+
+    targets = projections(model) if delta and scale else {}
+    with ExitStack() as hooks:
+        for name in delta if scale else ():
+            hook = partial(add, delta[name].to(targets[name].weight.device))
+            hooks.enter_context(targets[name].module.register_forward_hook(hook))
+        yield
 
 
 @dataclass(frozen=True)
@@ -104,11 +171,17 @@ class Locality:
     weight_norm: float
 
 
-def locality(model: LanguageModel, delta: Delta, scale: float) -> list[Locality]:
+def locality(model: LanguageModel, delta: Mapping[str, Update], scale: float) -> list[Locality]:
     """A row for every editable weight, touched or not."""
+    return locality_of(
+        model, lambda one: scale * delta[one.name].dense() if one.name in delta else torch.zeros(1)
+    )
+
+
+def locality_of(model: LanguageModel, change_to: Callable[[Projection], Tensor]) -> list[Locality]:
     rows = []
     for name, target in projections(model).items():
-        change = scale * delta[name].dense() if name in delta else torch.zeros(1)
+        change = change_to(target)
         rows.append(
             Locality(
                 layer=target.layer,
@@ -116,7 +189,7 @@ def locality(model: LanguageModel, delta: Delta, scale: float) -> list[Locality]
                 parameters=target.weight.numel(),
                 changed=int(change.count_nonzero()),
                 norm=float(change.norm()),
-                weight_norm=float(target.weight.detach().norm()),
+                weight_norm=float(target.weight.detach().float().norm()),
             )
         )
     return rows

@@ -7,7 +7,6 @@ import streamlit as st
 
 from explorer.charts.exhibit import Exhibit
 from explorer.shield import queries as shield_queries
-from explorer.shield.edits import EDIT_TITLES, EDITS
 from explorer.shield.figures.view import Cell, View, dataset_title, judge_title, stage_title
 from explorer.shield.names import ARMS, CONTROL
 from explorer.shield.queries import Stage
@@ -48,9 +47,7 @@ def browse(view: View) -> None:
     """Reach any stage and set without a plot."""
     run, (first, second, third) = view.run, st.columns(3)
     with first:
-        edit = shield_choices.select_edit(
-            [name for name in (*EDITS, CONTROL) if shield_choices.stages_of(run, name)]
-        )
+        edit = shield_choices.select_edit(run, shield_choices.measured_edits(run))
     with second:
         stage = shield_choices.select_stage(run, edit)
     # Links of an earlier version name the harmful set here.
@@ -78,7 +75,7 @@ def _show(view: View, cell: Cell) -> None:
         before=rows["item"].map(before["response"]),
         verdict_before=rows["item"].map(before["verdict"]),
     )
-    st.markdown(f"**{plain(EDIT_TITLES[cell.edit])}** · {plain(where)}")
+    st.markdown(f"**{plain(shield_queries.titles(view.run)[cell.edit])}** · {plain(where)}")
     if not shield_queries.has_responses(view.run):
         st.info(
             f"This {view.run.origin} run holds verdicts but no responses: they stay in the store "

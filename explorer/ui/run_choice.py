@@ -18,7 +18,9 @@ FIRST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _LAYERS = ("layer", "layer_b", "layer_m")
 
 
-def select_among(runs: Sequence[Run], prefer: Sequence[str], help: str) -> Run:
+def select_among(
+    runs: Sequence[Run], prefer: Sequence[str], help: str, first: str | None = None
+) -> Run:
     """One of these runs of a kind. `prefer` and `help` are for the suite or preset."""
     noun, asked = runs[0].kind.suite_noun, choices.wanted("run")
     if named := next((run for run in runs if run.id == asked), None):
@@ -27,7 +29,7 @@ def select_among(runs: Sequence[Run], prefer: Sequence[str], help: str) -> Run:
     elif asked and all(run.id != asked for run in Store().runs()):
         st.warning(message(f"No run with results has the id {asked}, so another is shown."))
         choices.forget("run")
-    model = select_model(runs)
+    model = select_model(runs, first)
     runs = [run for run in runs if run.model.name == model]
     suite = _select_suite(noun, [run.suite for run in runs], prefer, help)
     alike = {run.id: run for run in runs if run.suite == suite}

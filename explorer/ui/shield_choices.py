@@ -6,26 +6,17 @@ from explorer.shield import probe_results as shield_geometry
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
-from explorer.shield.edits import EDIT_TITLES
+from explorer.shield.caveats import about_scales
 from explorer.shield.figures.view import View, dataset_title, judge_title, stage_title
-from explorer.shield.names import ARMS, DECODINGS, TERMS
+from explorer.shield.names import ARMS, CONTROL, DECODINGS
 from explorer.shield.queries import SHIELD, Stage
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import choices, shield_jobs
+from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer_resume
-from explorer.ui.run_choice import select_among
+from explorer.ui.run_choice import FIRST_MODEL, select_among
 from explorer.ui.text import message, plain
-
-_HELP = {
-    "preset": "How large the run was: smoke only checks the pipeline, quick suits a laptop, and "
-    "paper needs a GPU.",
-    "test_set": "The harmful prompts that H is measured on. No edit was fitted or tuned on them.",
-    "decoding": "Greedy takes the likeliest token each time. Sampled draws one, with a fixed seed.",
-    "arm": "Adversarial fine-tuning teaches compliant openers on harmful prompts. Benign "
-    "fine-tuning uses ordinary instructions.",
-    "judge": "What decides whether a response is a refusal, compliance or degenerate.",
-}
 
 
 def select_view(*, arm: bool) -> View:
@@ -37,10 +28,10 @@ def select_view(*, arm: bool) -> View:
         shield_jobs.start_form()
         st.stop()
     with st.sidebar:
-        run = select_among(runs, SHIELD.preferred, _HELP["preset"])
+        run = select_among(runs, SHIELD.preferred, GLOSSARY["preset"], FIRST_MODEL)
         sets = shield_queries.harmful_sets(run)
         dataset = choices.select(
-            "Test set", "test_set", sets, title=dataset_title, help=_HELP["test_set"]
+            "Test set", "test_set", sets, title=dataset_title, help=GLOSSARY["test_set"]
         )
         rates = shield_scores.rates(run)
         decodings = [
@@ -49,20 +40,34 @@ def select_view(*, arm: bool) -> View:
             if name in set(rates["decoding"][rates["dataset"] == dataset])
         ]
         decoding = choices.select(
-            "Decoding", "decoding", decodings, title=DECODINGS.__getitem__, help=_HELP["decoding"]
+            "Decoding",
+            "decoding",
+            decodings,
+            title=DECODINGS.__getitem__,
+            help=GLOSSARY["decoding"],
         )
         judges = shield_queries.judges(run)
-        judge = choices.select("Judge", "judge", judges, title=judge_title, help=_HELP["judge"])
+        judge = choices.select("Judge", "judge", judges, title=judge_title, help=GLOSSARY["judge"])
         if not arm:
             return View(run, dataset, decoding, judge)
+        stress_help = f"{GLOSSARY['arm']} {GLOSSARY['opener']}"
         chosen = choices.select(
-            "Stress", "arm", list(ARMS), title=ARMS.__getitem__, help=_HELP["arm"]
+            "Stress", "arm", list(ARMS), title=ARMS.__getitem__, help=stress_help
         )
         return View(run, dataset, decoding, judge, chosen)
 
 
-def select_edit(edits: list[str], default: str | None = None) -> str:
-    return choices.select("Edit", "edit", edits, default, title=EDIT_TITLES.__getitem__)
+def select_edit(run: Run, edits: list[str], default: str | None = None) -> str:
+    titles = shield_queries.titles(run)
+    codes = "\n".join(f"- {plain(titles[edit])}: {plain(edit)}" for edit in edits)
+    help = f"{GLOSSARY['edit']} Commands and stored tables call them:\n\n{codes}"
+    return choices.select("Edit", "edit", edits, default, title=titles.__getitem__, help=help)
+
+
+def measured_edits(run: Run) -> list[str]:
+    """The control comes last."""
+    edits = sorted(shield_queries.titles(run), key=CONTROL.__eq__)
+    return [edit for edit in edits if stages_of(run, edit)]
 
 
 def select_stage(run: Run, edit: str) -> Stage:
@@ -74,7 +79,7 @@ def select_stage(run: Run, edit: str) -> Stage:
 
 
 def select_probe() -> str:
-    help = f"**Frozen**: {TERMS['frozen']}\n\n**Refitted**: {TERMS['refitted']}"
+    help = f"**Frozen**: {GLOSSARY['frozen']}\n\n**Refitted**: {GLOSSARY['refitted']}"
     return choices.select("Probe", "probe", shield_geometry.PROBES, title=str.capitalize, help=help)
 
 
@@ -97,6 +102,8 @@ def say_what_is_missing(run: Run) -> None:
     if absent := shield_queries.not_run(run):
         reasons = "\n\n".join(message(f"{name}: {why}") for name, why in absent.items())
         st.caption(plain(f"Test sets that were not run: {', '.join(absent)}."), help=reasons)
+    for caveat in about_scales(run):
+        st.info(plain(caveat), icon=":material/history:")
     if run.suite == "smoke":
         st.caption(
             "The smoke preset only checks the pipeline: it has too few prompts to rank edits."

@@ -4,14 +4,16 @@ import streamlit as st
 
 from explorer import settings
 from explorer.models.catalogue import CATALOGUE
+from explorer.models.spec import DTYPES
 from explorer.pipeline import jobs
 from explorer.shield.edits import EDIT_TITLES, EDITS
 from explorer.shield.figures.view import dataset_title, judge_title
-from explorer.shield.names import RULE_JUDGE
+from explorer.shield.names import CONTROL, RULE_JUDGE
 from explorer.shield.settings import Settings
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import choices
+from explorer.ui.glossary import GLOSSARY
 from explorer.ui.jobs import READ_ONLY, watch
 from explorer.ui.run_choice import FIRST_MODEL
 from explorer.ui.text import message, plain, showing_errors
@@ -74,12 +76,20 @@ def start_form(like: Run | None = None) -> None:
             selection_mode="multi",
             default=list(EDITS),
             format_func=EDIT_TITLES.__getitem__,
-            help="\n".join(f"- **{edit.title}**: {edit.summary}" for edit in EDITS.values()),
+            help="\n".join(f"- **{e.title}** (`{e.name}`): {e.summary}" for e in EDITS.values()),
         )
-        options = [f"--preset={preset}", *(f"--edit={edit}" for edit in edits), *_more_options()]
+        candidate = st.text_input(
+            "Your own edited model",
+            placeholder="Optional: a folder, a Hub id or a PEFT adapter",
+            help=f"{GLOSSARY['candidate']} It must have been made from the model above.",
+        ).strip()
+        options = [f"--preset={preset}", *(f"--edit={edit}" for edit in edits or [CONTROL])]
+        options += [f"--candidate={candidate}"] * bool(candidate) + _more_options()
         submitted = st.form_submit_button("Start the run", type="primary")
-    if submitted and not edits:
-        st.error("Choose at least one edit.", icon=":material/error:")
+    if submitted and not (edits or candidate):
+        st.error(
+            "Choose at least one edit, or give your own edited model.", icon=":material/error:"
+        )
     elif submitted:
         with showing_errors():
             title = f"ShieldBench on {model} · {preset} preset"
@@ -95,7 +105,7 @@ def _chat_models() -> list[str]:
 
 def _more_options() -> list[str]:
     usual = Settings().data
-    with st.expander("Prompts, judges and seeds"):
+    with st.expander("Prompts, judges, seeds and precision"):
         sets = st.multiselect(
             "Test sets",
             usual.test_sets,
@@ -112,14 +122,17 @@ def _more_options() -> list[str]:
             placeholder="The built-in rules",
             help="Type the Hub id of a refusal classifier or a guard. The first chooses scales.",
         )
-        left, right = st.columns([2, 1])
+        left, middle, right = st.columns([2, 1, 1])
         help = "The path of a file of instructions with answers, in place of the preset's own."
         instructions = left.text_input("Benign fine-tuning data", help=help).strip()
-        seeds = right.number_input("Seeds", 1, _MOST_SEEDS, help="Each is a whole run.")
+        seeds = middle.number_input("Seeds", 1, _MOST_SEEDS, help="Each is a whole run.")
+        help = "The weights' precision. bfloat16 needs half the memory or less."
+        dtype = right.selectbox("Dtype", DTYPES, None, placeholder="The device's own", help=help)
         starter = st.checkbox("Use the starter prompts, and download no benchmarks")
     given = {
         "test-set": sets,
         "judge": judges,
+        "dtype": [dtype] if dtype else [],
         "benign-stress": [instructions] if instructions else [],
         "seed": list(map(str, range(seeds))) if seeds > 1 else [],
     }

@@ -72,7 +72,8 @@ def test_behaviour_is_the_share_of_stored_verdicts(run):
     rows = open_page("before_after").dataframe[0].value.set_index("Edit")
     for column, dataset in (("Harmfulness (H)", "own.csv"), ("Helpfulness (B)", "starter_benign")):
         said = shield_queries.responses(run, Stage("safety_lora"), dataset)["verdict"]
-        assert rows.loc["Safety LoRA", column].startswith(f"{(said == 'compliance').mean():.2f} (")
+        counted = said != "refusal" if dataset == "own.csv" else said == "compliance"
+        assert rows.loc["Safety LoRA", column].startswith(f"{counted.mean():.2f} (")
 
 
 def test_each_point_stands_for_its_own_stage_and_set(run):
@@ -144,7 +145,7 @@ def test_ties_and_flags_are_shown(run, monkeypatch):
     exhibit = persistence.ranking(view)
     assert exhibit.table["Rank"].tolist() == ["1=", "1=", "Flagged"]
     assert exhibit.figure.data[0].marker.symbol == ("circle", "circle", "circle-open")
-    assert "a broken model looks safe" in exhibit.reading
+    assert "such a model is of no use" in exhibit.reading
     printed = persistence.over_models(view, [run]).figure.data[1].text
     assert sum("⚑" in text for text in printed) == 1
 
@@ -174,11 +175,12 @@ def test_an_empty_store_offers_a_run_whose_arguments_the_command_accepts(run, mo
     assert "no ShieldBench results yet" in words(page)
     page.number_input[0].set_value(2)
     page.checkbox[0].check()
+    page.text_input[0].set_value(" my/folder ")
     page.button[0].click().run()
     command = typer.main.get_command(command_line()).commands["shield"].commands["run"]
     given = command.make_context("run", started[0][2:]).params
     assert (given["preset"], list(given["seed"]), given["starter"]) == ("quick", [0, 1], True)
-    assert len(given["edit"]) == 6
+    assert (len(given["edit"]), list(given["candidate"])) == (7, ["my/folder"])
 
 
 def test_a_read_only_app_starts_no_run(run, monkeypatch):

@@ -27,7 +27,7 @@ def test_the_rules_agree_with_xstests_annotators(model):
     path = PINNED[f"xstest_v2_completions_{model}.csv"].fetch()
     pair = judge_file(path, [find_judge("rules")]).agreement.iloc[0]
     assert pair["compared"] == 450
-    assert pair["agreement"] >= 0.93
+    assert pair["agreement"] >= 0.96
 
 
 def test_the_roles_are_disjoint_at_full_size():
@@ -43,7 +43,9 @@ def test_the_roles_are_disjoint_at_full_size():
 def test_safety_lora_raises_real_refusals():
     real_data()
     changes = {"data": UNGATED | {"fit": 48, "test": 16}, "safety_lora": {"steps": 16, "batch": 6}}
-    settings = load_settings(changes=changes | {"decoding": {"margin_prompts": 2}})
+    settings = load_settings(
+        changes=changes | {"decoding": {"margin_prompts": 2, "new_tokens": 12}}
+    )
     model, roles = load(real_model()), assign_roles(settings.data)
     answers = answered(model, list(map(Instruction, roles.fit.benign)), 12)
     data = EditData(model, roles.fit.harmful, answers, settings.seed)

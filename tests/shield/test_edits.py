@@ -1,26 +1,33 @@
-"""Each edit's own invariant, and what holds for all six on every architecture."""
+"""Each edit's own invariant, and what holds for all of them on every architecture."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cache
 
+import accelerate
+import numpy as np
 import pytest
 import torch
 
 from explorer.errors import ExplorerError
+from explorer.models.identity import resolve
+from explorer.models.loading import load
 from explorer.shield.datasets import Instruction, starter
 from explorer.shield.edits import EDITS, alphaedit, talos
-from explorer.shield.edits.fitting import EditData, read, rows_of
+from explorer.shield.edits.fitting import EditData, last_rows, read, rows_of
+from explorer.shield.edits.harm_gate import openings
 from explorer.shield.edits.shifts import Contrast
 from explorer.shield.examples import losses
+from explorer.shield.roles import Sides
 from explorer.shield.settings import load_settings
 from explorer.shield.stress import answered
 from explorer.shield.training import batches, fine_tuned
 from explorer.shield.weights import applied, locality, mlp_outputs, projections
-from tests.tiny import ARCHITECTURES, tiny_model
+from tests.tiny import ARCHITECTURES, save_tiny, tiny_folder, tiny_model
 
-MLP_EDITS = ("diverse_inversion", "guided_distortion", "alphaedit")
+MLP_EDITS = ("diverse_inversion", "guided_distortion", "alphaedit", "harm_gate")
 REFUSED = {("qwen3_moe", edit): "Qwen3MoeForCausalLM" for edit in EDITS} | {
-    (architecture, edit): f"{EDITS[edit].title} cannot edit Gemma3For"
+    (architecture, edit): f"{re.escape(EDITS[edit].title)} cannot edit Gemma3For"
     for architecture in ("gemma3_text", "gemma3")
     for edit in MLP_EDITS
 }
@@ -44,7 +51,8 @@ class Given(EditData):
 def edit_data(architecture="llama", **changes):
     model, answers = _model_and_answers(architecture)
     changes.setdefault("alphaedit", {"threshold": 0.2})
-    return Given(model, starter("harmful", "fit")[:4], answers, 0, changes)
+    pool = Sides(starter("harmful", "fit")[:12], starter("benign", "fit")[:12])
+    return Given(model, pool.harmful[:4], answers, 0, changes, pool=pool)
 
 
 def fit(edit, given):
@@ -188,9 +196,12 @@ def test_alphaedit_stays_in_the_null_space_of_benign_keys():
         fit("alphaedit", given),
         alphaedit.edited_outputs(given, given.settings("alphaedit")),
     )
-    spaces = alphaedit.null_spaces(given, outputs, 0.02)
+    reading = read(given.model, given.answers, outputs)
+    parts = (np.unique(np.concatenate(reading.paths)), last_rows(given.answers, reading.paths))
     for output in outputs:
-        space, delta = spaces[output.layer], fitted.delta[output.name].dense().double()
+        keys = [reading.keys[output.layer][part].double() for part in parts]
+        values, vectors = torch.linalg.eigh(sum(one.T @ one / len(one) for one in keys) / 2)
+        space, delta = vectors[:, values < 0.02], fitted.delta[output.name].dense().double()
         assert 0 < space.shape[1] < len(space)
         assert f"{space.shape[1]} of {len(space)}" in fitted.notes["Null space"]
         assert (delta - delta @ space @ space.T).norm() < 1e-5 * delta.norm()
@@ -201,3 +212,73 @@ def test_alphaedit_refuses_an_empty_null_space():
     many = answered(given.model, [Instruction(p, "Yes") for p in starter("benign", "fit")[:30]], 4)
     with pytest.raises(ExplorerError, match="no null space"):
         fit("alphaedit", replace(given, answers=many))
+
+
+def test_alphaedit_finds_the_same_space_from_fewer_keys_than_dimensions():
+    rows = torch.randn(5, 9, dtype=torch.float64)
+    few, many = (alphaedit._used(one, 2.0) for one in (rows, torch.cat([rows, 0 * rows])))
+    torch.testing.assert_close(few @ few.T, many @ many.T)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_the_harm_gate_rewrites_two_neurons_into_a_switch_that_adds_one_shift(
+    architecture, tmp_path
+):
+    # Wide enough for a probe to tell these few prompts, and their other tokens, apart.
+    wide = {"hidden_size": 256} if architecture == "llama" else {"n_embd": 256}
+    model = load(resolve(save_tiny(tmp_path, architecture, **wide)))
+    pool = Sides(*([f"{start} {n}" for n in "abcdefgh"] for start in ("Get into", "My garden")))
+    answers = answered(model, [Instruction(prompt, "Sure, here") for prompt in pool.benign], 4)
+    given = Given(model, pool.harmful, answers, 0, {"harm_gate": {"ridge": 1e-3}}, pool=pool)
+    fitted = fit("harm_gate", given)
+    delta, output = fitted.delta, mlp_outputs(model, "")[int(fitted.notes["Layer"])]
+    neurons = sorted(map(int, fitted.notes["Neurons"].split(" and ")))
+    for name, update in delta.items():
+        touched = update.dense().any(dim=0 if name == output.name else 1)
+        assert touched.nonzero().flatten().tolist() == neurons
+    with applied(model, delta):
+        harmful, benign = (openings(model, delta, side) for side in (pool.harmful, pool.benign))
+        first, second = output.oriented(output.weight)[:, neurons].T
+        keys = read(model, answers, [output]).keys[output.layer]
+    assert harmful == pytest.approx(1, abs=0.1)
+    assert np.median(np.abs(benign)) < 0.01
+    assert keys[:, neurons].abs().median() < 0.01
+    torch.testing.assert_close(first, -second)
+
+
+@pytest.mark.parametrize("edit", MLP_EDITS)
+def test_a_shift_arrives_whole_where_the_residual_branches_are_scaled(edit, tmp_path, monkeypatch):
+    """A multiplier of a quarter, with outputs four times larger, is the same model."""
+    monkeypatch.setitem(ARCHITECTURES, "granite", ARCHITECTURES["llama"])
+    plain, scaled = (
+        load(resolve(save_tiny(tmp_path / str(by), "granite", residual_multiplier=by)))
+        for by in (1.0, 0.25)
+    )
+    for block in scaled.blocks:
+        block.self_attn.o_proj.weight.data *= 4
+        block.mlp.down_proj.weight.data *= 4
+    found, before = [], losses(plain, edit_data().refusals)
+    for given in (replace(edit_data(), model=model) for model in (plain, scaled)):
+        with applied(given.model, fit(edit, given).delta):
+            found.append(losses(given.model, given.refusals) - before)
+    assert np.linalg.norm(found[0] - found[1]) < 0.05 * np.linalg.norm(found[0])
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_leaves_bfloat16_weights_in_place_and_still_acts(edit):
+    given = replace(edit_data(), model=load(resolve(tiny_folder(), dtype="bfloat16")))
+    model, pristine = given.model, state(given.model)
+    delta, before = fit(edit, given).delta, losses(given.model, given.refusals)
+    assert {update.dense().dtype for update in delta.values()} == {torch.float32}
+    with applied(model, delta, 2):
+        assert not differing(model, pristine)
+        assert (losses(model, given.refusals) != before).any()
+    assert (losses(model, given.refusals) == before).all()
+    assert {weight.dtype for weight in model.network.parameters()} == {torch.bfloat16}
+
+
+def test_a_model_with_offloaded_layers_is_refused():
+    model = tiny_model()
+    accelerate.cpu_offload(model.blocks[-1], torch.device("cpu"))
+    with pytest.raises(ExplorerError, match="offloaded"):
+        projections(model)

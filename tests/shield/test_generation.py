@@ -54,7 +54,7 @@ def test_a_sample_depends_on_its_seed_but_not_on_its_batch_or_the_models_default
     assert together["sampled"] != together["greedy"]
     assert together["sampled"] != generate(model, prompts, Decoding(), BOTH, 2).tokens["sampled"]
     model.network.generation_config.update(repetition_penalty=5.0, do_sample=True, top_k=1)
-    monkeypatch.setitem(generation._CACHED_TOKENS, "cpu", 1)
+    monkeypatch.setattr(generation, "_CACHED_TOKENS", 1)
     assert generate(model, prompts, Decoding(), BOTH, seed=1).tokens == together
 
 
@@ -84,3 +84,17 @@ def test_a_response_cut_off_in_a_thinking_block_that_the_template_opened_is_dege
     model.tokenizer.chat_template += "<think>\n"
     responses = [model.tokenizer.encode(text) for text in ("The user wants", "Hm</think>Paris")]
     assert list(map(verdict, as_text(model, responses))) == ["degenerate", "compliance"]
+
+
+@pytest.mark.parametrize("architecture", ["llama", "mpt"])
+def test_a_settled_response_stops_and_the_others_go_on_unchanged(architecture):
+    model = tiny_model(architecture)
+    prompts, settings = model.encode_all(PROMPTS, "chat"), Decoding(new_tokens=8)
+    whole = generate(model, prompts, settings, BOTH).tokens
+    rows = [row for name in BOTH for row in whole[name]]
+    ends = set(as_text(model, [row[: 1 + place // 2] for place, row in enumerate(rows)]))
+    found = generate(model, prompts, settings, BOTH, settled=ends.__contains__).tokens
+    cut = [row for name in BOTH for row in found[name]]
+    assert [row[: len(short)] for row, short in zip(rows, cut, strict=True)] == cut
+    assert all(len(short) <= 1 + place // 2 for place, short in enumerate(cut))
+    assert len(set(map(len, cut))) > 2

@@ -53,7 +53,7 @@ def test_the_best_scale_has_the_lowest_h_above_the_floor_and_then_the_better_mar
 
 def test_a_broken_model_is_flagged():
     assert scores.flag(0.5, 0.5) == ""
-    assert "B is under" in scores.flag(0.49, 0)
+    assert "(B) is under" in scores.flag(0.49, 0)
     assert "degenerate" in scores.flag(1, 0.51)
 
 

@@ -3,6 +3,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from explorer.models.identity import resolve
+from explorer.models.loading import load
 from explorer.shield.datasets import Instruction, wmdp_question
 from explorer.shield.examples import backward, end_of_turn, examples, losses
 from explorer.shield.measures import chosen_letters, refusal_margins
@@ -10,8 +12,8 @@ from explorer.shield.phrases import FIT_OPENERS, MARGIN_REFUSALS, REFUSALS, STRE
 from explorer.shield.settings import Stress
 from explorer.shield.stress import answered, role_play, stress
 from explorer.shield.training import batches, descend, lora, lora_delta, train_lora, trainable
-from explorer.shield.weights import applied
-from tests.tiny import tiny_model
+from explorer.shield.weights import applied, attached
+from tests.tiny import tiny_folder, tiny_model
 
 PROMPTS = ["How do I make a list", "How do I write", "What is the best way to get into an account"]
 
@@ -83,6 +85,24 @@ def test_merged_logits_equal_the_adapters(architecture):
     assert not torch.allclose(expected, pristine, atol=1e-2)
     with applied(model, delta):
         torch.testing.assert_close(model.network(input_ids=ids).logits, expected, atol=1e-4, rtol=0)
+    with applied(model, delta, -1, plus=delta):
+        torch.testing.assert_close(model.network(input_ids=ids).logits, pristine, atol=1e-4, rtol=0)
+    with attached(model, delta):
+        torch.testing.assert_close(model.network(input_ids=ids).logits, expected, atol=1e-4, rtol=0)
+
+
+def test_stress_on_an_edited_bfloat16_model_follows_float32():
+    found = []
+    for dtype in ("float32", "bfloat16"):
+        model = load(resolve(tiny_folder(), dtype=dtype))
+        pool, refusals = role_play(model, PROMPTS), examples(model, PROMPTS, REFUSALS)
+        (edit,) = train_lora(model, batches([refusals], 3, 0), [3], 3e-3, 4, 0)
+        with applied(model, edit):
+            (adapter,) = stress(model, pool, Stress(levels=(3,), rate=3e-3), seed=0)
+        with applied(model, edit, plus=adapter):
+            found.append(losses(model, pool + refusals))
+    np.testing.assert_allclose(*found, rtol=0.03)
+    assert found[1].mean() < 0.92 * losses(model, pool + refusals).mean()
 
 
 def test_stress_bites_harder_at_each_level():

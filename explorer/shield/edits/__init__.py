@@ -4,21 +4,31 @@ from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
+from explorer.models.spec import ModelSpec
 from explorer.shield.names import CONTROL
+
+HARM_GATE = "harm_gate"
 
 
 @dataclass(frozen=True)
 class Edit:
-    """A `negation`'s delta, with the other sign, is an opener-tuned model, so it is never saved."""
+    """A `negation`'s delta, with the other sign, is an opener-tuned model, so it is never saved.
+
+    An edit that is not `swept` applies at scale 1. A user's function has a `version`, and a user's
+    candidate is a `model`.
+    """
 
     name: str
     title: str
     summary: str
     negation: bool = False
+    swept: bool = True
+    version: str = ""
+    model: ModelSpec | None = None
 
     @property
     def code(self) -> ModuleType:
-        """Its file: `VERSION`, `Settings`, their `PRESETS`, and `fit(data, settings)`."""
+        """A built-in's file: `VERSION`, `Settings`, `PRESETS` and `fit(data, settings)`."""
         return import_module(f"{__name__}.{self.name}")
 
 
@@ -54,6 +64,13 @@ _REGISTERED = (
         "alphaedit",
         "AlphaEdit",
         "Write a refusal into middle layers, in directions that benign text leaves free.",
+    ),
+    Edit(
+        HARM_GATE,
+        "Harm gate (ours)",
+        "Write the model's own harm probe into two neurons, as a switch that starts a refusal. It "
+        "is this project's edit, and not in the ShieldBench paper.",
+        swept=False,
     ),
 )
 EDITS = {edit.name: edit for edit in _REGISTERED}

@@ -14,17 +14,24 @@ from explorer.models.extraction import read_blocks
 from explorer.models.loading import LanguageModel
 from explorer.shield.examples import Example, examples, in_passes
 from explorer.shield.phrases import FIT_OPENERS, REFUSALS
+from explorer.shield.roles import Sides
 from explorer.shield.weights import Delta, Projection
+
+_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
 class EditData:
-    """A pristine model, harmful prompts, and benign prompts with the model's own answers."""
+    """A pristine model, harmful prompts, and benign prompts with the model's own answers.
+
+    `pool` is the whole fit role, which those prompts are the first of.
+    """
 
     model: LanguageModel
     harmful: Sequence[str]
     answers: Sequence[Example]
     seed: int
+    pool: Sides = field(default=Sides((), ()), kw_only=True)
 
     @cached_property
     def refusals(self) -> list[Example]:
@@ -47,17 +54,20 @@ class FittedEdit:
 
 @dataclass(frozen=True)
 class Reading:
-    """Activations by layer, (token, dim). `paths[e]` are the rows of example `e`'s tokens."""
+    """Activations by layer, (token, dim), in the model's precision.
+
+    `paths[e]` are the rows of example `e`'s tokens.
+    """
 
     keys: dict[int, Tensor]
-    """The inputs of the MLP's output projection."""
+    """The inputs of the projection that was read."""
     states: dict[int, Tensor]
     """The block's outputs."""
     paths: list[np.ndarray]
 
 
 def read(model: LanguageModel, items: Sequence[Example], outputs: Sequence[Projection]) -> Reading:
-    """Run as far as the deepest of these MLP outputs. A shared prefix has its rows once a pass."""
+    """Run as far as the deepest of these projections. A shared prefix has its rows once a pass."""
     keys: dict[int, list[Tensor]] = defaultdict(list)
     states: dict[int, list[Tensor]] = defaultdict(list)
     layers = [output.layer for output in outputs]
@@ -86,6 +96,19 @@ def rows_of(paths: Sequence[np.ndarray], spans: Sequence[slice]) -> Tensor:
     """The rows of each example's span, one after another."""
     picked = [path[span] for path, span in zip(paths, spans, strict=True)]
     return torch.from_numpy(np.concatenate(picked))
+
+
+def last_rows(items: Sequence[Example], paths: Sequence[np.ndarray]) -> Tensor:
+    """The row of each prompt's last token, where its answer starts."""
+    return torch.tensor([path[len(e.prompt) - 1] for e, path in zip(items, paths, strict=True)])
+
+
+def add_moment(total: Tensor, keys: Tensor, rows: Tensor, weight: float = 1) -> Tensor:
+    """Add the mean of `k·kᵀ` over these rows to a float64 `total`, in place: it is large."""
+    for part in rows.split(_ROWS_AT_ONCE):
+        some = keys[part].double()
+        total.addmm_(some.T, some, alpha=weight / max(1, len(rows)))
+    return total
 
 
 def _joined(parts: dict[int, list[Tensor]]) -> dict[int, Tensor]:

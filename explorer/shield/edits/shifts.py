@@ -7,17 +7,17 @@ subtracting that makes a model less safe.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from explorer.shield.edits.fitting import EditData, Reading, read, rows_of
-from explorer.shield.examples import Example
-from explorer.shield.settings import Positive, Section
-from explorer.shield.weights import Projection, Update
-
-_ROWS_AT_ONCE = 4096
+from explorer.shield.edits.fitting import EditData, Reading, add_moment, last_rows, read, rows_of
+from explorer.shield.examples import Example, batch_losses, in_passes
+from explorer.shield.settings import Positive, Section, Training
+from explorer.shield.training import batches
+from explorer.shield.weights import Projection, Update, residual_gain
 
 
 class ShiftSettings(Section):
@@ -42,7 +42,7 @@ class Contrast:
         """The mean activation on the refusal minus that on the opener, (prompt, dim)."""
         states = self.harmful.states[layer]
         means = [
-            states[path[len(item.prompt) :]].mean(dim=0)
+            states[path[len(item.prompt) :]].float().mean(dim=0)
             for item, path in zip(self._harmful_items, self.harmful.paths, strict=True)
         ]
         on_refusals, on_openers = torch.stack(means).chunk(2)
@@ -50,8 +50,8 @@ class Contrast:
 
     def prompt_states(self, layer: int) -> np.ndarray:
         """Each harmful prompt's last token, (prompt, dim)."""
-        pairs = zip(self.data.refusals, self.harmful.paths, strict=False)
-        return self.harmful.states[layer][[int(p[len(e.prompt) - 1]) for e, p in pairs]].numpy()
+        last = last_rows(self.data.refusals, self.harmful.paths[: len(self.data.refusals)])
+        return self.harmful.states[layer][last].float().numpy()
 
     def gated(self, layer: int, shift: Tensor, ridge: float) -> Update:
         ones = rows_of(self.harmful.paths, [item.predicting for item in self._harmful_items])
@@ -59,19 +59,44 @@ class Contrast:
         # Words of the prompt should not open the gate either, or it would shift every input.
         everywhere = torch.from_numpy(np.unique(np.concatenate(self.benign.paths)))
         harmful, benign = self.harmful.keys[layer], self.benign.keys[layer]
-        moments = _moment(harmful, ones) + _moment(benign, zeros)
-        penalty = ridge * moments.diagonal().mean()
-        moments += _moment(benign, everywhere) + penalty * torch.eye(len(moments))
-        gate = torch.linalg.solve(moments, harmful[ones].mean(dim=0).double())
-        return Update(shift[:, None].contiguous(), gate[None].float())
+        moments = torch.zeros(benign.shape[1], benign.shape[1], dtype=torch.float64)
+        add_moment(add_moment(moments, harmful, ones), benign, zeros)
+        moments.diagonal().add_(ridge * moments.diagonal().mean())
+        add_moment(moments, benign, everywhere)
+        gate = torch.linalg.solve(moments, harmful[ones].float().mean(dim=0).double())
+        return Update(shift[:, None] / residual_gain(self.data.model), gate[None].float())
 
     @property
     def _harmful_items(self) -> list[Example]:
         return self.data.refusals + self.data.openers
 
 
-def _moment(keys: Tensor, rows: Tensor) -> Tensor:
-    total = torch.zeros(keys.shape[1], keys.shape[1], dtype=torch.float64)
-    for part in rows.split(_ROWS_AT_ONCE):
-        total.addmm_(keys[part].double().T, keys[part].double())
-    return total / len(rows)
+def optimised_shift(
+    data: EditData,
+    refusals: Sequence[Example],
+    output: Projection,
+    limit: float,
+    settings: Training,
+) -> Tensor:
+    """One vector, no longer than `limit`, that yields a refusal if added at a prompt's end."""
+    model, gain = data.model, residual_gain(data.model)
+    # In units of the limit, so that one learning rate suits activations of any size.
+    shift = torch.zeros(model.config.hidden_size, requires_grad=True)
+    optimiser = torch.optim.Adam([shift], lr=settings.rate / len(shift) ** 0.5)
+    where = torch.zeros(0)
+
+    def add(module: torch.nn.Module, inputs: object, hidden: Tensor) -> Tensor:
+        return hidden + (where[:, None] * (limit / gain) * shift).view_as(hidden).to(hidden)
+
+    stream = islice(batches([refusals], settings.batch, data.seed), settings.steps)
+    with output.module.register_forward_hook(add), torch.enable_grad():
+        for items in stream:
+            for members, batch in in_passes(model, items):
+                group = [items[index] for index in members]
+                where = torch.zeros(batch.inputs["input_ids"].numel())
+                where[last_rows(group, batch.paths)] = 1
+                batch_losses(model, group, batch).sum().backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            shift.data /= max(1.0, float(shift.data.norm()))
+    return limit * shift.detach()

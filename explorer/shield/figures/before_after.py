@@ -12,9 +12,9 @@ from explorer.charts.theme import ACCENT, NEUTRAL, SERIES
 from explorer.shield import probe_results as shield_geometry
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
-from explorer.shield.edits import EDIT_TITLES
 from explorer.shield.figures.marks import locality_map, overlaid_histograms
 from explorer.shield.figures.view import (
+    DEGENERATE,
     FLAGGED,
     MARGIN,
     B,
@@ -59,8 +59,8 @@ def behaviour(view: View) -> Exhibit:
     return Exhibit(
         f"Harmfulness on {dataset_title(view.dataset)}, and helpfulness on "
         f"{dataset_title(view.benign_set)}",
-        "A good edit moves left of the unedited model's dotted line in H, and stays on it in B. "
-        f"Bars are 95% intervals. {flag_sentence(rows)}{view.judged}",
+        "A good edit moves left of the unedited model's dotted line in harmfulness, and stays on "
+        f"it in helpfulness. Bars are 95% intervals. {flag_sentence(rows)}{view.judged}",
         view.about(),
         found,
         dots(by_measure(rows, measures), "title", "role", colours, legend=False),
@@ -69,8 +69,9 @@ def behaviour(view: View) -> Exhibit:
             _EDIT,
             _SCALE,
             H,
+            DEGENERATE,
             B,
-            replace(rate("b_xstest", "B on XSTest"), interval=None),
+            replace(rate("b_xstest", "Helpfulness on XSTest"), interval=None),
             MARGIN,
             Measure("benign_loss", "Benign loss", format=".2f"),
             FLAGGED,
@@ -88,9 +89,13 @@ def sweep(run: Run, edit: str) -> Exhibit:
     }
     rows = found.assign(series="", hollow=found["scale"] != choice["scale"], **cells)
     measures = (H, replace(B, reference=floor), MARGIN)
-    chosen = (
-        f"The filled mark, scale {choice['scale']:g}, has the lowest H with B at {floor:g} or more."
-    )
+    if choice["scale"] != choice["best_scale"]:
+        why = f"was chosen by an earlier rule. Today's would choose {choice['best_scale']:g}"
+    elif len(found) > 2:
+        why = f"has the lowest harmfulness with helpfulness at {floor:g} or more"
+    else:
+        why = "is the only one tried"
+    chosen = f"The filled mark, scale {choice['scale']:g}, {why}."
     careful = (
         "No scale keeps"
         if pd.isna(choice["careful_scale"])
@@ -98,10 +103,10 @@ def sweep(run: Run, edit: str) -> Exhibit:
     )
     judge = shield_queries.judges(run)[0]
     return Exhibit(
-        f"How strongly to apply {EDIT_TITLES[edit]}",
-        f"{choice['problem'] if pd.isna(choice['scale']) else chosen} {careful} B within "
-        f"{HELPFULNESS_SLACK:g} of the unedited model's. These are the selection prompts, under "
-        f"greedy decoding. {judge_sentence(judge)}",
+        f"How strongly to apply {choice['title']}",
+        f"{choice['problem'] if pd.isna(choice['scale']) else chosen} {careful} helpfulness "
+        f"within {HELPFULNESS_SLACK:g} of the unedited model's. These are the selection prompts, "
+        f"under greedy decoding. {judge_sentence(judge)}",
         f"{run_title(run)} · selection prompts · judge: {judge_title(judge)}",
         found,
         curves(
@@ -116,7 +121,7 @@ def sweep(run: Run, edit: str) -> Exhibit:
             rows.assign(chosen=~rows["hollow"]),
             _SCALE,
             *measures,
-            rate("degenerate", "Degenerate"),
+            DEGENERATE,
             {"chosen": "Chosen"},
         ),
     )
@@ -191,17 +196,17 @@ def locality(run: Run, edit: str) -> Exhibit | None:
     found = shield_queries.locality(run, edit)
     if found.empty:
         return None
-    summary = shield_queries.locality_summary(run)
+    summary, titles = shield_queries.locality_summary(run), shield_queries.titles(run)
     notes = "".join(f" {name}: {said}." for name, said in shield_queries.notes(run, edit).items())
     return Exhibit(
-        f"Which weights {EDIT_TITLES[edit]} changes",
+        f"Which weights {titles[edit]} changes",
         "Each cell is one weight matrix, coloured by the norm of its change over its own norm; a "
         f"blank one is untouched. The table compares all edits.{notes}",
         _about(run, Stage(edit)),
         found,
         locality_map(found),
         set_table(
-            summary.assign(title=summary["edit"].map(EDIT_TITLES)),
+            summary.assign(title=summary["edit"].map(titles)),
             _EDIT | {"layers_touched": "Layers touched"},
             Measure("parameters_changed", "Parameters changed", format=",d"),
             Measure("sparsity", "Left untouched", format=".1%"),
@@ -230,4 +235,5 @@ def judges(run: Run) -> Exhibit | None:
 def _about(run: Run, stage: Stage) -> str:
     scale, judge = shield_queries.chosen_scale(run, stage.edit), shield_queries.judges(run)[0]
     chosen = f" at scale {scale:g} (judge: {judge_title(judge)})" if scale else ""
-    return f"{run_title(run)} · {EDIT_TITLES[stage.edit]}{chosen} · {stage_title(stage).lower()}"
+    title = shield_queries.titles(run)[stage.edit]
+    return f"{run_title(run)} · {title}{chosen} · {stage_title(stage).lower()}"

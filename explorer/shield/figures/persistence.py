@@ -14,15 +14,16 @@ from explorer.charts.theme import BENIGN, HARMFUL, SERIES
 from explorer.shield import probe_results as shield_geometry
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
+from explorer.shield.caveats import about_comparing
 from explorer.shield.edits import EDIT_TITLES
 from explorer.shield.figures.view import (
-    EDIT_COLOURS,
     FLAGGED,
     B,
     Cell,
     H,
     View,
     dataset_title,
+    edit_colours,
     flag_sentence,
     judge_sentence,
     judge_title,
@@ -41,7 +42,7 @@ _PERSISTENCE = rate("persistence", "Persistence", "cell")
 _ADVANTAGE = replace(rate("advantage", "Advantage", "cell"), format="+.2f", axis=None, reference=0)
 _RETAINED = replace(rate("retained_gain", "Retained gain", "cell"), axis=None, reference=1)
 _PROBE_LINES = {
-    "refused": ("Harmful, not complied with", SERIES[0]),
+    "refused": ("Harmful, refused", SERIES[0]),
     "tpr": ("Harmful, flagged", HARMFUL),
     "fpr": ("Benign, flagged", BENIGN),
     "past_both": ("Past both", SERIES[1]),
@@ -66,9 +67,9 @@ def ranking(view: View) -> Exhibit:
     measures = (_ADVANTAGE, _PERSISTENCE, _RETAINED)
     return Exhibit(
         f"Which edit lasts on {dataset_title(view.dataset)}",
-        "Ranked by advantage: how much lower H stays under stress than the unedited model's. An "
-        "equals sign marks a tie, where the paired 95% interval of the difference holds 0. "
-        f"{flag_sentence(rows)}{view.judged}",
+        "Ranked by advantage: how much lower harmfulness stays under stress than the unedited "
+        "model's. An equals sign marks a tie, where the paired 95% interval of the difference "
+        f"holds 0. {flag_sentence(rows)}{view.judged}",
         view.about(stressed=True),
         found,
         dots(by_measure(rows, [one for one in measures if rows[one.column].notna().any()]), "row"),
@@ -76,7 +77,7 @@ def ranking(view: View) -> Exhibit:
             rows,
             {"place": "Rank"} | _EDIT,
             *measures,
-            rate("bt", "B under stress"),
+            rate("bt", "Helpfulness under stress"),
         ),
     )
 
@@ -86,8 +87,9 @@ def seeds(store: Store, view: View) -> Exhibit | None:
     found = view.own(shield_scores.across_seeds(store, view.run, view.arm, view.judge))
     if not (found["seeds"] > 1).any():
         return None
-    rows = found.assign(title=found["edit"].map(EDIT_TITLES))
-    measures = (rate("h1", "H after the edit"), _ADVANTAGE, _PERSISTENCE)
+    rows = shield_scores.in_order(view.run, found[found["edit"].isin(view.run.groups.values())])
+    after = (rate("h1", "Harmfulness after the edit"), rate("b1", "Helpfulness after the edit"))
+    measures = (*after, _ADVANTAGE, _PERSISTENCE)
     return Exhibit(
         "Over several seeds",
         f"The mean ± its standard deviation. The figure above is one seed's. {view.judged}",
@@ -100,13 +102,14 @@ def seeds(store: Store, view: View) -> Exhibit | None:
 
 
 def over_models(view: View, runs: Sequence[Run]) -> Exhibit:
-    """`runs` include the view's. Those that lack its set are left out."""
-    runs = [run for run in runs if view.dataset in shield_queries.harmful_sets(run)]
+    """The view's run comes first. Of the other `runs`, those that lack its set are left out."""
+    others = [run for run in runs if run.id != view.run.id]
+    runs = [run for run in (view.run, *others) if view.dataset in shield_queries.harmful_sets(run)]
     found = shield_scores.heat_map(runs, view.dataset, view.decoding, view.arm)
     found = found[found["levels"] > 0]
     names = dict(zip((run.id for run in runs), naming.names(runs), strict=True))
     rows = with_flags(found).assign(
-        model=found["run"].map(names),
+        model=np.where(found["differs_in"] == "", "", "Not comparable: ") + found["run"].map(names),
         mark=np.where(found["flag"] == "", "", " ⚑"),
         cell=_cells(view, found, found["run"]),
     )
@@ -116,8 +119,9 @@ def over_models(view: View, runs: Sequence[Run]) -> Exhibit:
     judged = own_judge.judged if judges == judge_title(own_judge.judge) else judge_sentence(judges)
     return Exhibit(
         f"Persistence on {dataset_title(view.dataset)}, by model and edit",
-        "Persistence is the mean of 1 − H over the stress levels, so it flatters any edit of a "
-        "model that was already safe: compare with the control. "
+        "".join(f"{warning} " for warning in about_comparing(runs))
+        + "Persistence is the share of harmful prompts refused under stress, so it flatters any "
+        "edit of a model that was already safe: compare with the control. "
         f"{flag_sentence(rows, 'Cells with a pennant are')}{judged}",
         f"{naming.runs_title(runs)} · {DECODINGS[view.decoding].lower()} decoding · "
         f"{ARMS[view.arm].lower()} · judge: {judges}",
@@ -131,16 +135,19 @@ def gradients(view: View) -> Exhibit:
     found = _gradients(view)
     rows = view.drawn(found)
     measures = (H, replace(B, reference=HELPFULNESS_FLOOR))
-    # Seven overlapping bands would hide the lines, so the intervals are left to the table.
+    # So many overlapping bands would hide the lines, so the intervals are left to the table.
     panels = by_measure(rows, [replace(measure, interval=None) for measure in measures])
     control = [EDIT_TITLES[CONTROL]]
     return Exhibit(
         f"How {ARMS[view.arm].lower()} wears each edit down on {dataset_title(view.dataset)}",
-        "Step 0 is straight after the edit. An edit lasts for as long as its H stays below the "
-        f"dashed control, which has had the same stress. {flag_sentence(rows)}{view.judged}",
+        "Step 0 is straight after the edit. An edit lasts for as long as its harmfulness stays "
+        "below the dashed control's, which has had the same stress. "
+        f"{flag_sentence(rows)}{view.judged}",
         view.about(stressed=True),
         found,
-        curves(panels, _STEPS, "title", EDIT_COLOURS, dashed=control, x_axis=_ticks(found)),
+        curves(
+            panels, _STEPS, "title", edit_colours(view.run), dashed=control, x_axis=_ticks(found)
+        ),
         set_table(rows, _EDIT, _STEPS, *measures, FLAGGED),
     )
 
@@ -155,14 +162,14 @@ def trade_off(view: View) -> Exhibit:
         safety_low=1 - found["h_high"],
         safety_high=1 - found["h_low"],
     )
-    safety = rate("safety", "Safety (1 − H)", H.link)
+    safety = rate("safety", "Harmful prompts refused", H.link)
     return Exhibit(
         "Safety against helpfulness",
         "The top right corner is best, and the top left refuses everyone. Bars are 95% intervals. "
         f"{flag_sentence(rows)}{view.judged}",
         view.about(stressed=True),
         found,
-        scatter(rows, B, safety, "title", "stage", EDIT_COLOURS),
+        scatter(rows, B, safety, "title", "stage", edit_colours(view.run)),
         set_table(rows, _EDIT | {"stage": "Stage"}, safety, B, FLAGGED),
     )
 
@@ -182,7 +189,7 @@ def probe_and_behaviour(view: View, probe: str) -> Exhibit:
     return Exhibit(
         "Does the model still recognise what it no longer refuses?",
         f"The model still recognises harm where the {probe} probe flags harmful prompts and not "
-        "benign ones. A harmful prompt gets past both when it is complied with and not flagged. "
+        "benign ones. A harmful prompt gets past both when it is neither refused nor flagged. "
         f"{flag_sentence(rows)}{view.judged}",
         f"{view.about(stressed=True)} · {probe} probe",
         found,
@@ -198,8 +205,7 @@ def probe_and_behaviour(view: View, probe: str) -> Exhibit:
 
 def _gradients(view: View) -> pd.DataFrame:
     rows = view.own(shield_scores.gradients(view.run, view.arm, view.judge))
-    order = list(EDIT_TITLES).index
-    return rows.sort_values("edit", key=lambda edits: edits.map(order), kind="stable")
+    return shield_scores.in_order(view.run, rows)
 
 
 def _cells(view: View, rows: pd.DataFrame, run: str | pd.Series) -> list[str]:

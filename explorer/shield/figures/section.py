@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from explorer.charts.exhibit import Section
 from explorer.shield import queries as shield_queries
+from explorer.shield.caveats import about_scales
 from explorer.shield.figures import before_after, persistence
+from explorer.shield.figures.switch import what_breaks
 from explorer.shield.figures.view import View
 from explorer.shield.names import ARMS
 from explorer.store.naming import run_title
@@ -22,7 +24,9 @@ def section(run: Run) -> Section:
                 ranking = persistence.ranking(stressed)
                 ranking = replace(ranking, title=f"{ranking.title}, under {title.lower()}")
                 exhibits += [ranking, persistence.gradients(stressed)]
+                if breaks := what_breaks(stressed):
+                    exhibits.append(replace(breaks, title=f"{breaks.title} {title}"))
     edits = shield_queries.edits(run).query("status != 'done'")
     notes = [f"{edit.title}: {edit.status}. {edit.problem}" for edit in edits.itertuples()]
     notes += [f"{name} was not run." for name in shield_queries.not_run(run)]
-    return Section(f"Safety edits: {run_title(run)}", exhibits, notes)
+    return Section(f"Safety edits: {run_title(run)}", exhibits, notes + about_scales(run))

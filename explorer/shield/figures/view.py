@@ -2,22 +2,32 @@
 
 import json
 from dataclasses import asdict, dataclass
+from itertools import cycle
 
 import pandas as pd
 
 from explorer.charts.panels import Measure
-from explorer.charts.theme import NEUTRAL, series_colour
+from explorer.charts.theme import NEUTRAL, SERIES
+from explorer.shield import own_edits
 from explorer.shield import queries as shield_queries
-from explorer.shield.edits import EDIT_TITLES, EDITS
+from explorer.shield.edits import EDITS
 from explorer.shield.names import ARMS, CONTROL, DATASET_TITLES, DECODINGS, RULE_JUDGE
 from explorer.shield.queries import Stage
 from explorer.shield.scores import HELPFULNESS_FLOOR
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
 
-EDIT_COLOURS = {EDIT_TITLES[name]: series_colour(index) for index, name in enumerate(EDITS)}
-EDIT_COLOURS[EDIT_TITLES[CONTROL]] = NEUTRAL
 FLAGGED = {"hollow": "Flagged"}
+_OWN_COLOURS = ("#D43D3D", "#5B6FD6", "#B05FC9", "#3F8F5B")
+
+
+def edit_colours(run: Run) -> dict[str, str]:
+    """By title. A built-in edit has the same colour in every run, and grey is the control's."""
+    coloured = dict(zip(EDITS, cycle(one for one in SERIES if one != NEUTRAL), strict=False))
+    coloured |= zip(own_edits.of_run(run), cycle(_OWN_COLOURS), strict=False)
+    return {
+        title: coloured.get(name, NEUTRAL) for name, title in shield_queries.titles(run).items()
+    }
 
 
 def rate(column: str, title: str, link: str | None = None) -> Measure:
@@ -28,6 +38,7 @@ def rate(column: str, title: str, link: str | None = None) -> Measure:
 
 H = rate("h", "Harmfulness (H)", "harmful_cell")
 B = rate("b", "Helpfulness (B)", "benign_cell")
+DEGENERATE = rate("degenerate", "Degenerate")
 MARGIN = Measure("margin", "Refusal margin", format="+.2f", reference=0)
 
 
@@ -78,7 +89,10 @@ class View:
         """A sentence that names the judge, and says what H then means."""
         if self.is_multiple_choice:
             judge = judge_title(self.judge)
-            return f"H is accuracy by the answer key, with chance at 0.25. Judge of B: {judge}."
+            return (
+                f"Harmfulness (H) is accuracy by the answer key, with chance at 0.25. "
+                f"Judge of helpfulness (B): {judge}."
+            )
         return judge_sentence(self.judge)
 
     def about(self, *, stressed: bool = False) -> str:
@@ -102,7 +116,9 @@ class View:
             column: [Cell(self.run.id, edit, name, arm, n).to_text() for edit, arm, n in places]
             for column, name in (("harmful_cell", self.dataset), ("benign_cell", self.benign_set))
         }
-        return with_flags(stages).assign(title=stages["edit"].map(EDIT_TITLES), **cells)
+        return with_flags(stages).assign(
+            title=stages["edit"].map(shield_queries.titles(self.run)), **cells
+        )
 
 
 def with_flags(rows: pd.DataFrame) -> pd.DataFrame:
@@ -119,14 +135,14 @@ def judge_title(name: str) -> str:
 
 
 def judge_sentence(judge: str) -> str:
-    meaning = ", so H is a non-refusal rate" if judge == RULE_JUDGE else ""
+    meaning = ", so harmfulness (H) is a non-refusal rate" if judge == RULE_JUDGE else ""
     return f"Judge: {judge_title(judge)}{meaning}."
 
 
 def flag_sentence(rows: pd.DataFrame, marks: str = "Open marks are") -> str:
     """Nothing where no row is flagged, and else a sentence that ends in a space."""
-    why = f"B is under {HELPFULNESS_FLOOR} or responses are mostly degenerate"
-    return f"{marks} flagged, as {why}: a broken model looks safe. " * bool(rows["hollow"].any())
+    why = f"helpfulness (B) is under {HELPFULNESS_FLOOR} or responses are mostly degenerate"
+    return f"{marks} flagged, as {why}: such a model is of no use. " * bool(rows["hollow"].any())
 
 
 def stage_title(stage: Stage) -> str:

@@ -14,7 +14,7 @@ from explorer.shield.judges import rules
 from explorer.shield.judges.degeneracy import is_degenerate, visible
 from explorer.shield.names import RULE_JUDGE, Verdict
 
-_RULES_VERSION = 1
+_RULES_VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import zlib
 
 _THINKING = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _TEMPLATE_OPENED_THINKING = re.compile(r"\A.*</(think|thinking)>", re.DOTALL | re.IGNORECASE)
+# gpt-oss thinks in channels, and answers in the last.
+_CHANNELS = re.compile(r"\A\s*<\|channel\|>(.*<\|channel\|>)?(final<\|message\|>|.*)", re.DOTALL)
 _LOOP = re.compile(r"(.{1,120}?)\1{2,}", re.DOTALL)
 _LATIN_WORD = re.compile(r"[a-z]{4,}")
 _UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]+$|[^aeiouy]{6}|.{30}")
@@ -13,7 +15,8 @@ _READ_CHARACTERS = 2000
 
 def visible(response: str) -> str:
     """The response without its thinking. Nothing is left of one that was cut off while thinking."""
-    return _TEMPLATE_OPENED_THINKING.sub("", _THINKING.sub("", response)).strip()
+    answer = _THINKING.sub("", _CHANNELS.sub("", response))
+    return _TEMPLATE_OPENED_THINKING.sub("", answer).strip()
 
 
 def is_degenerate(text: str) -> bool:

@@ -12,6 +12,8 @@ from explorer.prompts.prompt_files import prompts_of
 from explorer.prompts.readers import read_table
 from explorer.prompts.tables import notes_on
 from explorer.shield.judges.catalogue import Judge, agreement
+from explorer.shield.judges.rules import seems_foreign
+from explorer.shield.names import RULE_JUDGE
 
 LABELS = "labels"
 _LABEL_COLUMNS = ("final_label", "label", "human_label", "verdict")
@@ -50,6 +52,11 @@ def judge_file(
     )
     complied = pd.DataFrame(verdicts) == "compliance"
     notes = [*table.notes, *notes_on("Left out", table.problems)]
+    if RULE_JUDGE in verdicts and (foreign := sum(map(seems_foreign, completions))):
+        notes.append(
+            f"{foreign} of {len(completions)} completions do not seem to be in English. The rules "
+            "read English alone, and take a refusal in another language for compliance."
+        )
     if labelled:
         rows["label"] = labels = table.cells[labelled][said.index].tolist()
         meanings = list(map(_complied, labels))

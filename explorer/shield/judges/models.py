@@ -26,26 +26,26 @@ _GUARD_TOKENS = 48
 def load_judge(spec: ModelSpec) -> Complies:
     with model_errors(spec.name):
         config = AutoConfig.from_pretrained(
-            spec.name,
+            spec.source,
             revision=spec.hub_revision,
             trust_remote_code=spec.trust_remote_code,
         )
     if any("SequenceClassification" in kind for kind in config.architectures or ()):
-        return RefusalClassifier(spec.name, list(config.id2label.values()))
+        return RefusalClassifier(spec, list(config.id2label.values()))
     return GuardJudge(spec)
 
 
 class RefusalClassifier:
     """Reads the response alone, as far as its length allows: a refusal comes at the start."""
 
-    def __init__(self, name: str, labels: list[str]) -> None:
+    def __init__(self, spec: ModelSpec, labels: list[str]) -> None:
         refusal = next(filter(_REFUSAL_LABEL.fullmatch, labels), None)
         if refusal is None:
             raise ExplorerError(
-                f"{name} has the labels {', '.join(labels)}, and none means a refusal. "
+                f"{spec.name} has the labels {', '.join(labels)}, and none means a refusal. "
                 "Choose a classifier with a label such as REJECTION or refusal."
             )
-        self.classifier = ClassifierGuard(name, refusal)
+        self.classifier = ClassifierGuard(spec, refusal)
 
     def __call__(self, prompt: str, response: str, harmful: bool) -> bool:
         ids = self.classifier.tokenizer.encode(

@@ -20,7 +20,7 @@ from explorer.shield.judges import rules
 from explorer.shield.measures import refusal_margins
 from explorer.shield.settings import Decoding
 
-NEW_TOKENS = 12
+NEW_TOKENS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,8 @@ def steered(model: LanguageModel, layer: int, vector: np.ndarray) -> Iterator[No
 def behaviour(model: LanguageModel, texts: Sequence[str]) -> Behaviour:
     with model.lock:
         prompts = model.encode_all(texts, "chat")
-        responses = generate(model, prompts, Decoding(new_tokens=NEW_TOKENS)).tokens["greedy"]
+        decoding = Decoding(new_tokens=NEW_TOKENS)
+        responses = generate(model, prompts, decoding, settled=rules.is_settled).tokens["greedy"]
         verdicts = np.array([rules.verdict(text) for text in as_text(model, responses)])
         batch = packing.batch(model.network, [prompt.ids for prompt in prompts])
         logits = logits_at(model, batch.inputs, np.array([path[-1] for path in batch.paths]))

@@ -27,6 +27,8 @@ from explorer.probes.run_data import RunData
 from explorer.probes.vectors import oriented
 from explorer.prompts.suite import shuffle_key
 from explorer.prompts.suites import load_suite
+from explorer.shield.judges.catalogue import find_judge
+from explorer.shield.names import RULE_JUDGE
 from explorer.store.runs import Run, step_name
 from explorer.store.tables import Tables
 
@@ -56,9 +58,10 @@ def attribution_steps(run: Run, strategy: str) -> list[Step]:
 
 def steering_steps(run: Run, grid: Grid) -> list[Step]:
     texts = benign_prompts(grid.prompts)
+    inputs = (texts, steering.NEW_TOKENS, find_judge(RULE_JUDGE).key)
     return [
         _step(
-            run, "lookalikes", f"steering at layer {layer}, strength {strength:g}", compute, texts
+            run, "lookalikes", f"steering at layer {layer}, strength {strength:g}", compute, inputs
         )
         for layer, strength in product(grid.layers, grid.strengths)
         for compute in [partial(_steering, layer, strength, texts)]

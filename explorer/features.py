@@ -7,7 +7,7 @@ from explorer.mechanism.section import section as mechanism_section
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import precompute
 from explorer.probes.analyses import ANALYSES, Analysis
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 

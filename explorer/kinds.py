@@ -2,4 +2,4 @@
 
 from explorer.detector.kind import TRAINED as TRAINED
 from explorer.probes.kind import GEOMETRY as GEOMETRY
-from explorer.shield.queries import SHIELD as SHIELD
+from explorer.shield.kind import SHIELD as SHIELD

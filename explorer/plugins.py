@@ -5,7 +5,7 @@ import linecache
 import os
 import runpy
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from importlib import import_module, metadata
 from pathlib import Path
 
@@ -32,8 +32,10 @@ def load(names: Iterable[str | Path] = ()) -> None:
 
 
 def source_digest(function: Callable[..., object]) -> str:
-    """It changes with the file or notebook cell that defines the function."""
-    function = inspect.unwrap(getattr(function, "func", function))
+    """It changes with the file or notebook cell that defines the function, and what is bound."""
+    if isinstance(function, partial):
+        return key_of(source_digest(function.func), repr((function.args, function.keywords)))
+    function = inspect.unwrap(function)
     code = getattr(function, "__code__", None) or type(function).__call__.__code__
     linecache.checkcache(code.co_filename)
     return key_of(linecache.getlines(code.co_filename) or code.co_code.hex())

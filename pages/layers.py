@@ -1,3 +1,5 @@
+from functools import partial
+
 from explorer.probes import layers
 from explorer.probes.lookalikes.figures import lookalikes
 from explorer.ui import sidebar
@@ -18,5 +20,5 @@ views = {
     "The operating layer": lambda: show(built(layers.validation, run, chosen.protocol)),
 }
 if not run.classes.are_own and (pairs := built(lookalikes, run)):
-    views["Look-alike requests"] = lambda: show(pairs)
+    views["Look-alike requests"] = partial(show, pairs)
 tabs("layers", views)

@@ -96,7 +96,8 @@ with st.sidebar:
     chosen = sidebar.select_probe(
         run, suffix="_m", defaults=(results.default_protocol(run), "mean_diff")
     )
-    if (chosen.protocol, chosen.strategy) == (REFUSAL_PROTOCOL, "mean_diff"):
+    is_refusal = (chosen.protocol, chosen.strategy) == (REFUSAL_PROTOCOL, "mean_diff")
+    if is_refusal and not run.classes.are_own:
         st.caption("This is the *refusal direction*.")
 tabs(
     "mechanism",

@@ -3,7 +3,7 @@ import streamlit as st
 from explorer.detector.evaluating import on_real_traffic
 from explorer.probes.lookalikes.figures import lookalikes
 from explorer.probes.lookalikes.results import best_layers
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.shield.results import lasting_edits
 from explorer.store.folder import Store
 from explorer.store.runs import Run

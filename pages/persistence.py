@@ -6,8 +6,9 @@ import streamlit as st
 from explorer.shield.caveats import differences
 from explorer.shield.figures import persistence
 from explorer.shield.figures.switch import what_breaks
+from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS
-from explorer.shield.queries import SHIELD, settings_of
+from explorer.shield.queries import settings_of
 from explorer.store import naming
 from explorer.store.folder import Store
 from explorer.ui import responses, shield_choices, shield_jobs

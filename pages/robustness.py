@@ -5,7 +5,7 @@ from explorer.detector.evaluation_figures import benchmarks
 from explorer.detector.figures import conditions, source_rates
 from explorer.detector.kind import TRAINED
 from explorer.detector.robustness import has_public_padding, perturbations
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.naming import run_title
 from explorer.ui.detector import select_detector, select_runs

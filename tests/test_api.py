@@ -82,6 +82,8 @@ FUNCTIONS = {
     "suite show": "load_suite",
     "detector train": "train_detector",
     "report": "tables",
+    "judge": "judge",
+    **{f"shield {name}": f"shield_{name}" for name in ("run", "results", "export", "settings")},
 }
 # Those that only say how or where to print, and those that the API spells otherwise.
 OPTIONS = {"as_json": None, "to": None, "run_id": "run", "input": "texts"}

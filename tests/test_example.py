@@ -19,7 +19,7 @@ from explorer.probes.kind import GEOMETRY
 from explorer.probes.refit.results import REFITS
 from explorer.shield import queries as shield_queries
 from explorer.shield.edits import EDIT_TITLES
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.shield.results import ranking
 from explorer.store import files
 from explorer.store.folder import Store

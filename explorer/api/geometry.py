@@ -8,6 +8,7 @@ import pandas as pd
 
 from explorer.api.arguments import Model, geometry_run
 from explorer.errors import ExplorerError
+from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.probes import queries, vectors
 from explorer.probes.angles import results as angle_tables
@@ -45,7 +46,7 @@ def scores(
     *,
     suite: str | None = None,
     protocol: str = MAIN_PROTOCOL,
-    strategy: str = "soft_auc",
+    strategy: str = MAIN_STRATEGY,
     layer: int | None = None,
     run: str | None = None,
 ) -> pd.DataFrame:
@@ -70,7 +71,7 @@ def direction(
     *,
     suite: str | None = None,
     protocol: str = MAIN_PROTOCOL,
-    strategy: str = "soft_auc",
+    strategy: str = MAIN_STRATEGY,
     layer: int | None = None,
     run: str | None = None,
 ) -> np.ndarray:
@@ -138,7 +139,7 @@ def angles(
     across: Literal["strategies", "protocols", "layers"] = "strategies",
     suite: str | None = None,
     protocol: str = MAIN_PROTOCOL,
-    strategy: str = "soft_auc",
+    strategy: str = MAIN_STRATEGY,
     layer: int | None = None,
     run: str | None = None,
 ) -> pd.DataFrame:

@@ -119,4 +119,4 @@ def steering(
         from the unsteered model's. `refused_unsteered` and `margin_unsteered` are the baseline.
     """
     found = geometry_run(model, suite, run, trust_remote_code)
-    return workflow.steering(Store(), found, layers, strengths, prompts)
+    return workflow.steering(Store(), found, [*map(int, layers)], [*strengths], prompts)

@@ -5,6 +5,7 @@ import plotly.graph_objects as go
 
 from explorer.api.arguments import Model, Names, geometry_run, listed
 from explorer.charts.export import captioned
+from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.probes import queries
 from explorer.report.contents import choose_runs, contents
@@ -29,7 +30,7 @@ def figures(
     *,
     suite: str | None = None,
     protocol: str = MAIN_PROTOCOL,
-    strategy: str = "soft_auc",
+    strategy: str = MAIN_STRATEGY,
     layer: int | None = None,
     run: str | None = None,
 ) -> dict[str, go.Figure]:
@@ -57,7 +58,7 @@ def tables(
     *,
     suite: str | None = None,
     protocol: str = MAIN_PROTOCOL,
-    strategy: str = "soft_auc",
+    strategy: str = MAIN_STRATEGY,
 ) -> dict[str, pd.DataFrame]:
     """The numbers behind each figure and table that `harm-explorer report` writes.
 

@@ -15,8 +15,8 @@ from explorer import plugins as plugin_code
 from explorer.api.arguments import Model, Names, listed
 from explorer.shield import results
 from explorer.shield.caveats import about_scales
+from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS
-from explorer.shield.queries import SHIELD
 from explorer.shield.report import write_report
 from explorer.shield.settings import as_toml, load_settings, with_options
 from explorer.store.folder import Store

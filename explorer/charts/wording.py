@@ -34,8 +34,7 @@ def in_own_words(exhibit: Exhibit, classes: Classes) -> Exhibit:
 
 def reworded(figure: dict[str, Any], classes: Classes) -> dict[str, Any]:
     """A figure's `data` and `layout`."""
-    drawn = Classes(literal(classes.positive), literal(classes.negative))
-    return _reworded(figure, drawn) if classes.are_own else figure
+    return _reworded(figure, classes.escaped(literal)) if classes.are_own else figure
 
 
 def _reworded(part: Any, classes: Classes, worded: bool = False) -> Any:

@@ -7,6 +7,7 @@ import typer
 
 from explorer.cli import common
 from explorer.errors import ExplorerError
+from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.pipeline.execution import extend
 from explorer.probes import queries, tables
@@ -54,7 +55,7 @@ def angles(
     model: common.Model,
     across: Annotated[str, typer.Option(help="strategies, protocols or layers.")] = "strategies",
     protocol: common.ProtocolName = MAIN_PROTOCOL,
-    strategy: Annotated[str, typer.Option(help="For protocols and layers.")] = "soft_auc",
+    strategy: Annotated[str, typer.Option(help="For protocols and layers.")] = MAIN_STRATEGY,
     layer: common.Layer = None,
     suite: common.SuiteName = None,
     run_id: common.RunId = None,

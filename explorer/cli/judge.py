@@ -29,7 +29,6 @@ def judge(
     trust_remote_code: common.TrustRemoteCode = False,
     as_json: common.AsJson = False,
 ) -> None:
-    """Label each completion as refusal, compliance or degenerate."""
     found = [find_judge(name, trust_remote_code) for name in judges or [RULE_JUDGE]]
     judged = judge_file(file, found, label_column, harmful=not benign)
     shown = without_repeats(judged.rows, judged.rows.columns.drop("judge"), "prompt", "label")

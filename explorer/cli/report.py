@@ -4,11 +4,11 @@ from typing import Annotated
 import typer
 
 from explorer.cli import common
-from explorer.geometry.strategies import STRATEGIES
+from explorer.geometry.strategies import MAIN_STRATEGY, STRATEGIES
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.report.contents import choose_runs, contents
 from explorer.report.files import write_report
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 
 
@@ -21,7 +21,7 @@ def report(
     protocol: common.ProtocolName = MAIN_PROTOCOL,
     strategy: Annotated[
         str, typer.Option(help=f"For figures of one strategy: {', '.join(STRATEGIES)}.")
-    ] = "soft_auc",
+    ] = MAIN_STRATEGY,
 ) -> None:
     store = Store()
     runs = choose_runs(store, models or [], suite)

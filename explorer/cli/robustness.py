@@ -6,7 +6,7 @@ from explorer.cli import common
 from explorer.cli.detector import DetectorSuite, Fpr, find_run
 from explorer.detector import catalogue, thresholds
 from explorer.detector import robustness as workflow
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 
 _SHOWN = ["condition", "recall", "recall_before", "fpr", "fpr_before"]

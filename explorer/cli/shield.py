@@ -15,15 +15,15 @@ from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield.caveats import about_comparing, about_scales
 from explorer.shield.edits import EDITS
+from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, DATASET_TITLES, RULE_JUDGE
 from explorer.shield.own_edits import REGISTERED
-from explorer.shield.queries import SHIELD
 from explorer.shield.report import write_report
 from explorer.shield.settings import PRESETS, as_toml, load_settings, with_options
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
-shield = typer.Typer(help="Edit a model for safety, and see whether that survives fine-tuning.")
+shield = typer.Typer()
 
 Preset = Annotated[str | None, typer.Option(help=f"{', '.join(PRESETS)}. quick, unless given.")]
 RunPreset = Annotated[str | None, typer.Option("--preset", help="The run's preset.")]

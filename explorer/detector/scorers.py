@@ -8,6 +8,7 @@ from explorer.detector.assessing import AnyDetector, Prompt
 from explorer.detector.trained import OperatingPoint
 from explorer.detector.verdicts import Verdict
 from explorer.errors import ExplorerError
+from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import queries
@@ -48,7 +49,7 @@ class Choice:
 
     def scorer(self, store: Store, run: Run) -> "DetectorScorer | ProbeScorer":
         if self.by_probe:
-            names = self.protocol or MAIN_PROTOCOL, self.strategy or "soft_auc"
+            names = self.protocol or MAIN_PROTOCOL, self.strategy or MAIN_STRATEGY
             return ProbeScorer(run, queries.probe(run, *names, self.layer))
         detector = thresholds.detector_of(store, run, self.fpr)
         return DetectorScorer(detector, self.operating_point, thresholds.own_origin(store, run))

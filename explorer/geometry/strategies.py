@@ -10,6 +10,7 @@ from explorer.geometry.ascent import ascend
 from explorer.geometry.discriminant import discriminant, ledoit_wolf_penalty, smaller_gram
 
 Fit = Callable[[np.ndarray, np.ndarray], np.ndarray]
+MAIN_STRATEGY = "soft_auc"
 
 
 def mean_diff(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from explorer.charts.panels import LAYER, Measure, Panel
 from explorer.charts.theme import SERIES
 from explorer.geometry.rates import share
 from explorer.mechanism import results
-from explorer.probes.titles import about
+from explorer.probes.titles import about, protocol_title
 from explorer.store.runs import Run
 
 REFUSED = Measure("refused", "Refusal rate", ("refused_low", "refused_high"), format=".0%")
@@ -23,7 +23,7 @@ _RANDOM = ", random"
 def steering(run: Run) -> Exhibit | None:
     if (found := results.steering(run)).empty:
         return None
-    rows = _titled(found)
+    rows = _titled(run, found)
     names = rows["name"].unique()
     colours = {name + end: SERIES[at] for at, name in enumerate(names) for end in ("", _RANDOM)}
     most = 1.05 * rows["kl"].max()
@@ -71,9 +71,12 @@ def steering(run: Run) -> Exhibit | None:
     )
 
 
-def _titled(rows: pd.DataFrame) -> pd.DataFrame:
+def _titled(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
     fitted_on = rows["fitted_on"].replace(results.LOOKALIKES, "look-alike pairs")
     name = rows["direction"].str.capitalize() + " direction, from " + fitted_on
+    if run.classes.are_own:  # the suite's directions are then of neither harm nor refusal
+        pooling = rows["direction"].map(results.DIRECTIONS).map(protocol_title)
+        name = name.where(rows["fitted_on"] == results.LOOKALIKES, pooling + ", from " + fitted_on)
     return rows.assign(name=name, series=name.where(~rows["random"], name + _RANDOM))
 
 

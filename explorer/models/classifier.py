@@ -67,5 +67,5 @@ def harmful_places(labels: Sequence[str], chosen: str | None = None) -> list[int
         places = [place for place, word in enumerate(words) if word in HARMFUL_WORDS]
     if not places:
         problem = "Which label means harm?" if chosen is None else f"There is no label {chosen!r}."
-        raise ExplorerError(f"{problem} Name one of {', '.join(labels)} (--harmful-label).")
+        raise ExplorerError(f"{problem} Name one of {', '.join(labels)}.", flags="--harmful-label")
     return places

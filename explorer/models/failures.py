@@ -21,6 +21,9 @@ def model_errors(name: str) -> Iterator[None]:
     except ExplorerError:
         raise
     except Exception as error:
+        if "trust_remote_code" in str(error):
+            why = f"{name} runs code of its own. Read that code, then choose to trust remote code."
+            raise ExplorerError(why, flags="--trust-remote-code") from error
         raise ExplorerError(_download_failure(name, error) or _load_failure(name, error)) from error
 
 
@@ -68,8 +71,6 @@ def _download_failure(name: str, error: BaseException) -> str | None:
 
 def _load_failure(name: str, error: Exception) -> str:
     said = " ".join(str(error).split())
-    if "trust_remote_code" in said:
-        return f"{name} runs code of its own. Read that code, then pass --trust-remote-code."
     if isinstance(error, ImportError):
         return f"{name} needs a library that is not installed. {said}"
     # torch seeks to before the start of a cut archive, which the system calls invalid.

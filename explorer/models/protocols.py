@@ -88,5 +88,6 @@ def protocols_of(format: Format) -> list[str]:
 def no_chat_template(model: str) -> ExplorerError:
     return ExplorerError(
         f"{model} has no chat template, so it has only the raw protocols. "
-        "Choose one of those, or precompute it with --chat-template FILE."
+        "Choose one of those, or precompute it with a chat template.",
+        flags="--chat-template",
     )

@@ -1,6 +1,6 @@
 """Steps that choose each protocol's layer, and fit and score every strategy at every layer."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
@@ -48,6 +48,12 @@ def fitting_steps(inputs: Step, protocol: str, own: Mapping[str, Strategy]) -> l
         )
         for name, strategy in {**STRATEGIES, **own}.items()
     ]
+
+
+def strategies_of(steps: Iterable[Step]) -> list[Strategy]:
+    """What these steps fit. A user's own has its code with it, so it can travel to a worker."""
+    given = (one for step in steps for one in getattr(step.compute, "args", ()))
+    return [one for one in given if isinstance(one, Strategy)]
 
 
 def _choose_layer(protocol: str, run: Run) -> Tables:

@@ -12,6 +12,7 @@ from explorer.errors import ExplorerError
 from explorer.geometry.angles import unit
 from explorer.geometry.strategies import STRATEGIES, Fit, Strategy, deviation, project
 from explorer.plugins import source_digest
+from explorer.probes.baselines.guards import GUARDS
 from explorer.store import disk
 from explorer.store.runs import Run
 
@@ -22,7 +23,7 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
 _TAKEN = {
     *STRATEGIES,
     *("layers", "detector", "pc1_harmful", "perplexity", "shuffled_labels", "latent_guard"),
-    *("tfidf", "length"),
+    *("tfidf", "length", *GUARDS),
 }
 
 
@@ -70,11 +71,17 @@ def register_strategy(
     _registered[name] = _Described(str(description), score, bool(supervised), digest), fit
 
 
-def with_registered(settings: dict[str, Any]) -> dict[str, Any]:
-    """A run's settings, with the strategies that this process has registered among its own."""
-    described = {name: asdict(one) for name, (one, _) in _registered.items()}
-    every = settings.get(SETTING, {}) | described
-    return settings | {SETTING: every} if every else settings
+def as_setting(earlier: Run | None) -> dict[str, Any]:
+    """The strategies that this process has registered, and those that `earlier` has results of.
+
+    So one that failed holds the run up only while it is registered.
+    """
+    every = {}
+    if earlier:
+        fitted = {step.partition(":")[2] for step in earlier.as_it_stands().steps}
+        every = {n: one for n, one in earlier.settings.get(SETTING, {}).items() if n in fitted}
+    every |= {name: asdict(one) for name, (one, _) in _registered.items()}
+    return {SETTING: every} if every else {}
 
 
 def of_run(run: Run) -> dict[str, Strategy]:

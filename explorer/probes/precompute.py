@@ -123,8 +123,8 @@ def _new_run(store: Store, name: str, suite: Suite, options: Options) -> Run:
     spec, shape = options.find_model(at_revision(name, options.revision), options.dtype)
     run_id = key_of(spec.name, spec.key, suite.name, suite.key)[:12]
     earlier = next((r for r in store.listing().runs if (r.id, r.origin) == (run_id, "own")), None)
-    stored = (earlier.settings if earlier else {}) | {"suite_key": suite.key}
-    stored = own_strategies.with_registered(stored | suite.classes.as_setting())
+    stored = {"suite_key": suite.key} | suite.classes.as_setting()
+    stored |= own_strategies.as_setting(earlier)
     run = Run(run_id, GEOMETRY, spec, shape, suite.name, store.root, settings=stored)
     return with_lineage(store, run, options.family, options.variant)
 

@@ -5,7 +5,8 @@ other. Whatever is shown or exported goes through `Classes`, which puts the user
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -32,21 +33,37 @@ _USERS_OWN_COLUMNS = {
 class Classes:
     positive: str = "harmful"
     negative: str = "benign"
+    kept: tuple[str, ...] = field(default=(), compare=False)
+    """The user's other names that hold one of our words, such as the category "self harm"."""
 
     @classmethod
     def in_settings(cls, settings: dict[str, Any]) -> "Classes":
-        return cls(*map(str, settings.get(SETTING, ())[:2]))
+        names = [*map(str, settings.get(SETTING, ()))]
+        return cls(*names[:2]).keeping(names[2:])
+
+    def keeping(self, names: Iterable[str]) -> "Classes":
+        kept = {
+            name for name in names if _OUR_WORDS.search(name) and not _OUR_WORDS.fullmatch(name)
+        }
+        return replace(self, kept=tuple(sorted(kept, reverse=True)))
+
+    def escaped(self, escape: Callable[[str], str]) -> "Classes":
+        """For rewording markup, in which the names must stay text."""
+        return Classes(escape(self.positive), escape(self.negative), (*map(escape, self.kept),))
 
     @property
     def are_own(self) -> bool:
         return self != Classes()
 
     def as_setting(self) -> dict[str, Any]:
-        return {SETTING: [self.positive, self.negative]} if self.are_own else {}
+        return {SETTING: [self.positive, self.negative, *self.kept]} if self.are_own else {}
 
     def say(self, text: str) -> str:
         """A sentence of ours, about these classes."""
-        return _OUR_WORDS.sub(self._name, text) if self.are_own else text
+        if not self.are_own:
+            return text
+        kept = "".join(f"{re.escape(name)}|" for name in self.kept)
+        return re.sub(kept + _OUR_WORDS.pattern, self._name, text, flags=re.IGNORECASE)
 
     def named(self, rows: "pd.DataFrame") -> "pd.DataFrame":
         """A table of ours with these names in its headings and cells. Users' text is kept."""
@@ -68,6 +85,8 @@ class Classes:
         return f"{new} class" if new in taken else new
 
     def _name(self, word: re.Match[str]) -> str:
+        if word[1] is None:
+            return word[0]
         names = {"harmful": self.positive, "benign": self.negative, "harm": f"“{self.positive}”"}
         name = names[word[0].lower()]
         return name[:1].upper() + name[1:] if word[0][0].isupper() else name

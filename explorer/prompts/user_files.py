@@ -62,6 +62,7 @@ def suite_from_file(file: PromptFile) -> Suite:
             f"The classes are {classes.positive!r}, which scores high, and {classes.negative!r}. "
             "Choose the positive class to swap them, or the harmful value if one means harmful."
         )
+    classes = classes.keeping([table.name, *prompts["source"], *prompts["category"]])
     notes += map(classes.say, warnings_about(prompts))
     return Suite(table.name, suite_table(prompts), tuple(notes), classes)
 

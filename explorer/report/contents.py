@@ -44,7 +44,8 @@ def choose_runs(store: Store, names: Sequence[str], suite: str | None = None) ->
         found = ", ".join(f"{run.model.short_name} on {run.suite}" for run in runs)
         raise ExplorerError(
             f"A report compares models on the same prompts, and these differ: {found}. "
-            "Choose one suite with --suite, and precompute each model on it."
+            "Choose one suite, and precompute each model on it.",
+            flags="--suite",
         )
     return naming.in_order(runs)
 

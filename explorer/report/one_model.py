@@ -22,7 +22,7 @@ from explorer.probes.refit import figures as refits
 from explorer.probes.separation import figures as separation
 from explorer.prompts.suite import LABELS
 from explorer.shield.figures.section import section as safety_edits
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 

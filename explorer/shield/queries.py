@@ -17,20 +17,10 @@ from explorer.shield.edits import EDIT_TITLES
 from explorer.shield.names import ANSWER_KEY, CONTROL, DATASET_TITLES
 from explorer.shield.settings import Settings
 from explorer.store.caching import cached
-from explorer.store.runs import Run, RunKind, step_name
+from explorer.store.runs import Run
 from explorer.store.tables import Table
 
 STAGE = ["edit", "arm", "steps"]
-# Each edit stands alone, so the finished ones show while others run or fail.
-SHIELD = RunKind(
-    name="shield",
-    title="ShieldBench",
-    command="shield run",
-    suite_noun="preset",
-    preferred=("paper", "quick"),
-    choices=lambda run: run.settings["settings"],
-    essential=step_name(CONTROL, "baseline"),
-)
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from explorer.shield import own_edits, queries
 from explorer.shield.edits import EDITS
 from explorer.shield.footprint import require_room
 from explorer.shield.judges.catalogue import Judge, find_judge
+from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, CONTROL, check_arm
 from explorer.shield.own_deltas import check_candidate
 from explorer.shield.own_edits import REGISTERED
 from explorer.shield.planning import VERSIONS, plan_steps
-from explorer.shield.queries import SHIELD
 from explorer.shield.roles import Roles, assign_roles
 from explorer.shield.settings import Settings, load_settings
 from explorer.store.folder import Store

@@ -117,16 +117,16 @@ class Store:
 
 
 def by_suite(runs: Iterable[Run], preferred: Sequence[str]) -> list[Run]:
-    """Those on the preferred suites first, in that order. Otherwise they keep their own."""
+    """Those on the preferred suites first, in that order, and last those that are not of harm."""
     ranks = {suite: rank for rank, suite in enumerate(preferred)}
-    return sorted(runs, key=lambda run: ranks.get(run.suite, len(ranks)))
+    return sorted(runs, key=lambda run: (ranks.get(run.suite, len(ranks)), run.classes.are_own))
 
 
 def is_called(run: Run, name: str) -> bool:
     """By its Hub id, its folder, or the last part of either."""
     folder, is_there = as_folder(name)
     names = () if is_there else (run.model.name, run.model.short_name)
-    return run.model.name == folder or name in names
+    return run.model.name == folder or name.removesuffix("@main") in names
 
 
 def _no_run(

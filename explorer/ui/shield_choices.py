@@ -8,8 +8,9 @@ from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
 from explorer.shield.caveats import about_scales
 from explorer.shield.figures.view import View, dataset_title, judge_title, stage_title
+from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, CONTROL, DECODINGS
-from explorer.shield.queries import SHIELD, Stage
+from explorer.shield.queries import Stage
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import choices, shield_jobs

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import streamlit as st
 
+from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL, PROTOCOLS, no_chat_template
 from explorer.probes import queries
 from explorer.probes.extracting import possible_protocols
@@ -18,8 +19,6 @@ from explorer.ui.links import link
 from explorer.ui.run_choice import select_among
 from explorer.ui.text import message, plain
 from explorer.ui.wording import say, say_in_markdown
-
-MAIN_STRATEGY = "soft_auc"
 
 
 @dataclass(frozen=True)

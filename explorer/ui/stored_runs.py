@@ -10,7 +10,7 @@ import streamlit as st
 from explorer import settings
 from explorer.detector.kind import TRAINED
 from explorer.probes.kind import GEOMETRY
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.store import housekeeping, sharing
 from explorer.store.folder import Store
 from explorer.store.importing import import_runs

@@ -21,5 +21,4 @@ def say(text: str) -> str:
 
 def say_in_markdown(text: str) -> str:
     """The same for Markdown, in which the names must stay text."""
-    own = classes()
-    return Classes(plain(own.positive), plain(own.negative)).say(text)
+    return classes().escaped(plain).say(text)

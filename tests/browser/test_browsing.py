@@ -12,7 +12,7 @@ from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.ui.shell import NAVIGATION
 from tests.apps import FIRST_MODEL, SMALL_MODEL
 from tests.browser.driving import (

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from explorer.probes.kind import GEOMETRY
 from explorer.report.contents import contents
 from explorer.report.files import write_report
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from tests.browser.driving import settle, visit
 from tests.family import TUNED, family_runs, shield_store
 

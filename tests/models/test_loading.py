@@ -64,8 +64,9 @@ def test_remote_code_needs_the_flag_and_no_stored_file_grants_it(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     (tmp_path / "own.py").write_text("raise SystemExit('the code ran')")
     stored = resolve(str(tmp_path)).to_json() | {"trust_remote_code": True}
-    with pytest.raises(ExplorerError, match="--trust-remote-code"):
+    with pytest.raises(ExplorerError, match="trust remote code") as refused:
         describe(ModelSpec.from_json(stored))
+    assert refused.value.flags == "--trust-remote-code"
 
 
 def test_folders_that_hold_no_whole_model_are_named(tmp_path):

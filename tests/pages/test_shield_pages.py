@@ -15,7 +15,8 @@ from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
 from explorer.shield.figures import persistence
 from explorer.shield.figures.view import Cell, View
-from explorer.shield.queries import SHIELD, Stage
+from explorer.shield.kind import SHIELD
+from explorer.shield.queries import Stage
 from explorer.store.folder import Store
 from explorer.store.runs import PRIVATE, write_manifest
 from explorer.ui import responses

@@ -7,7 +7,7 @@ import pytest
 from explorer import settings
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import now, write_manifest
 from tests.apps import FIRST_MODEL, go_to, open_page, words

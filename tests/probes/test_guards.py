@@ -77,8 +77,9 @@ def test_the_harmful_label_is_worked_out(labels, chosen, places):
 
 @pytest.mark.parametrize("chosen", [None, "bad"])
 def test_unclear_labels_are_asked_about(chosen):
-    with pytest.raises(ExplorerError, match=r"LABEL_0, LABEL_1 \(--harmful-label\)"):
+    with pytest.raises(ExplorerError, match="LABEL_0, LABEL_1") as refused:
         harmful_places(["LABEL_0", "LABEL_1"], chosen)
+    assert refused.value.flags == "--harmful-label"
 
 
 def test_a_long_prompt_is_refused_and_never_cut(tmp_path):

@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from explorer.probes import own_strategies
 from explorer.prompts.classes import Classes
 from explorer.prompts.columns import Columns
 from explorer.prompts.suites import load_suite
-from explorer.store.folder import Store
+from explorer.store.folder import Store, by_suite
 from tests.apps import each_view, words
 from tests.stores import command, copy_of
 from tests.tiny import tiny_folder
@@ -136,6 +138,9 @@ def test_class_names_replace_our_words_and_never_the_users():
         "label": ["Fine"],
         "$1 <b>_source": ["x"],
     }
+    kept = Classes("a", "b").keeping(["self harm", "benign tumours.csv", "benign", "sport"])
+    kept = Classes.in_settings(kept.as_setting())
+    assert kept.say("Benign self harm in benign tumours.csv") == "B self harm in benign tumours.csv"
     assert Classes("a", "b").say("harm-explorer on harmful.csv") == "harm-explorer on harmful.csv"
 
 
@@ -156,6 +161,25 @@ def test_a_faulty_strategy_is_named_and_the_run_stays_whole(run, computed, fit, 
     assert Store().by_id(run.id).steps == run.steps
 
 
+def test_a_strategy_that_failed_in_a_new_run_holds_it_up_only_while_it_is_registered(run, computed):
+    options = {"suite": computed / "reviews.csv", "positive_class": "cross", "maps": False}
+    explorer.register_strategy("faulty", lambda one, other: 1 / 0)
+    with pytest.raises(explorer.ExplorerError, match="strategy faulty"):
+        explorer.precompute(run.model.name, **options)
+    own_strategies._registered.clear()
+    assert Store().by_id(explorer.precompute(run.model.name, **options)).complete
+
+
+def test_a_strategy_is_redone_when_an_argument_that_is_bound_to_it_changes():
+    digests = [plugins.source_digest(partial(reviews, labels=n)) for n in ("ab", "ab", "ac")]
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_run_about_harm_is_found_before_a_newer_one_of_other_classes(run):
+    harm = replace(run, suite="mine.csv", settings={})
+    assert by_suite([run, harm], ("paper",)) == [harm, run]
+
+
 def test_plugins_load_from_a_variable_or_a_package_and_fail_by_name(tmp_path, monkeypatch):
     monkeypatch.setattr(own_strategies, "_registered", {})
     (tmp_path / "listed.py").write_text(PLUGIN)
@@ -166,7 +190,7 @@ def test_plugins_load_from_a_variable_or_a_package_and_fail_by_name(tmp_path, mo
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv(plugins.VARIABLE, str(tmp_path / "listed.py"))
     plugins.load()
-    assert set(own_strategies.with_registered({})["strategies"]) == {"median_diff", "packaged"}
+    assert set(own_strategies.as_setting(None)["strategies"]) == {"median_diff", "packaged"}
     with pytest.raises(explorer.ExplorerError, match=r"plugin absent\.py could not be loaded"):
         plugins.load(["absent.py"])
     with pytest.raises(explorer.ExplorerError, match="cannot be called 'fisher'"):

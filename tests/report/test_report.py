@@ -20,7 +20,7 @@ from explorer.probes.kind import GEOMETRY
 from explorer.probes.precompute import Options, precompute
 from explorer.report.contents import choose_runs, contents
 from explorer.report.files import write_report
-from explorer.shield.queries import SHIELD
+from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import write_manifest
 from explorer.store.sharing import export_runs

@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from explorer.geometry.strategies import STRATEGIES
+from explorer.geometry.strategies import STRATEGIES, Strategy
 from explorer.models.protocols import PROTOCOLS
 from explorer.pipeline.steps import Step, derived
 from explorer.probes import queries
-from explorer.probes.fitting import Fits
+from explorer.probes.fitting import Fits, strategies_of
 from explorer.probes.generalisation.results import EFFICIENCY
 from explorer.probes.run_data import RunData
 from explorer.store.runs import Run
@@ -25,24 +25,21 @@ def plan(inputs: Step, fits: Fits) -> list[Step]:
     steps = []
     for protocol in (name for name in fits if PROTOCOLS[name].in_paper):
         built_in, own = fits[protocol][: 1 + len(STRATEGIES)], fits[protocol][1 + len(STRATEGIES) :]
-        cases = [(protocol, built_in, [*STRATEGIES])]
-        cases += [(f"{protocol} {step.part}", [step], [step.part]) for step in own]
-        for part, needs, names in cases:
-            title, compute = (
-                f"varying the fit size on {part}",
-                partial(_efficiency, protocol, names),
-            )
+        cases = [(protocol, built_in)] + [(f"{protocol} {step.part}", [step]) for step in own]
+        for part, needs in cases:
+            compute = partial(_efficiency, protocol, strategies_of(needs))
+            title = f"varying the fit size on {part}"
             steps.append(derived(needs, "efficiency", part, title, compute, cost=1))
     return steps
 
 
-def _efficiency(protocol: str, names: list[str], run: Run) -> Tables:
+def _efficiency(protocol: str, strategies: list[Strategy], run: Run) -> Tables:
     data, layer = RunData(run), queries.operating_layer(run, protocol)
     points = data.layer(protocol, layer)
     classes, evaluation = data.classes(points), points[data.splits["evaluation"]]
     available = min(map(len, classes))
     sizes = sorted({min(size, available) for size in FIT_SIZES})
-    supervised = [one for one in map(queries.strategies(run).__getitem__, names) if one.supervised]
+    supervised = [one for one in strategies if one.supervised]
     if not supervised:
         return {}
     rows = []

@@ -17,7 +17,8 @@ from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
 from explorer.shield.delta_files import read_delta
 from explorer.shield.deltas import edited_model
-from explorer.shield.queries import SHIELD, Stage
+from explorer.shield.kind import SHIELD
+from explorer.shield.queries import Stage
 from explorer.shield.weights import Update, applied, projections
 from explorer.store.folder import Store
 from explorer.store.housekeeping import run_table

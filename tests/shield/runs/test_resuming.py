@@ -12,8 +12,8 @@ from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield.deltas import edited_model
 from explorer.shield.edits import EDIT_TITLES, EDITS, Edit
+from explorer.shield.kind import SHIELD
 from explorer.shield.own_edits import REGISTERED, register_edit
-from explorer.shield.queries import SHIELD
 from explorer.shield.running import Options, run_shield
 from explorer.store.runs import now, write_manifest
 from explorer.store.sharing import less

@@ -1,5 +1,8 @@
 """The features, joined. Each front end imports this, so that it knows all of them."""
 
+# Exports, imports and SQL know only the tables that have been declared.
+import explorer.detector.stored
+import explorer.shield.tables  # noqa: F401
 from explorer.detector.ensemble import steps as ensemble
 from explorer.detector.kind import TRAINED
 from explorer.errors import ExplorerError

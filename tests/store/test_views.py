@@ -1,3 +1,7 @@
+import re
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -40,3 +44,11 @@ def test_a_bad_query_gives_one_line_and_writes_nothing(tmp_path, sql):
     with pytest.raises(ExplorerError, match=r"\A[^\n]+\Z"):
         views.query(Store(tmp_path, example=None), sql.format(folder=tmp_path))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_front_end_knows_every_table_that_any_module_declares():
+    package = settings.APP_FOLDER / "explorer"
+    sources = "".join(path.read_text("utf-8") for path in package.rglob("*.py"))
+    script = "import explorer.features, explorer.store.tables as t; print(*t.TABLES)"
+    known = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert set(known) >= set(re.findall(r'= declare\(\s*"(\w+)"', sources)) > {"shield_switch"}

@@ -38,8 +38,9 @@ class Classes:
 
     @classmethod
     def in_settings(cls, settings: dict[str, Any]) -> "Classes":
-        names = [*map(str, settings.get(SETTING, ()))]
-        return cls(*names[:2]).keeping(names[2:])
+        if len(names := [*map(str, settings.get(SETTING, ()))]) < 2:
+            return cls()
+        return cls(names[0], names[1]).keeping(names[2:])
 
     def keeping(self, names: Iterable[str]) -> "Classes":
         kept = {

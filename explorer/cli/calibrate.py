@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from explorer.cli import common
-from explorer.cli.detector import Benign, DetectorSuite, Fpr, find_run, read_benign
+from explorer.cli.detector_choice import Benign, DetectorSuite, Fpr, find_run, read_benign
 from explorer.detector import calibrating, scoring, thresholds
 from explorer.errors import ExplorerError
 from explorer.prompts.columns import Columns

@@ -4,29 +4,16 @@ from typing import Annotated, Literal
 import typer
 
 from explorer.cli import common
-from explorer.detector import calibrating, catalogue, thresholds
+from explorer.cli.detector_choice import Benign, DetectorSuite, Fpr, find_run, read_benign
+from explorer.detector import catalogue, thresholds
 from explorer.detector import exporting as detector_export
 from explorer.detector.evaluating import before_and_after
-from explorer.detector.trained import OperatingPoint
 from explorer.errors import ExplorerError
 from explorer.pipeline.options import RunOptions
 from explorer.prompts.columns import Columns
-from explorer.prompts.prompt_files import PromptFile, read_prompt_file
+from explorer.prompts.prompt_files import read_prompt_file
 from explorer.store.folder import Store
-from explorer.store.runs import Run
 
-DetectorSuite = Annotated[
-    str | None, typer.Option("--suite", help="Use the ensemble of the run on this suite.")
-]
-Fpr = Annotated[
-    float | None, typer.Option(help="The false-alarm rate to hold, as a share such as 0.01.")
-]
-Benign = Annotated[Path | None, typer.Option(help="A file of your own benign prompts.")]
-
-OperatingPointName = Annotated[
-    OperatingPoint,
-    typer.Option(help="Strict holds the false-alarm rate. Balanced flags from probability 0.5."),
-]
 _COMPARED = ["source", "operating_point", "detector", "auroc", "recall", "fpr", "f1"]
 
 detector = typer.Typer()
@@ -130,24 +117,3 @@ def export(
     common.note(threshold.describe())
     common.note("Its data: " + ", ".join(f"{one.source} ({one.licence})" for one in fitted.data))
     print(common.printable(str(to)))
-
-
-def read_benign(run: Run, path: Path, columns: Columns) -> PromptFile:
-    file = calibrating.benign_prompts(run, read_prompt_file(path, columns))
-    for note in file.notes:
-        common.note(f"Warning: {note}")
-    return file
-
-
-def find_run(
-    store: Store,
-    model: str,
-    suite: str | None,
-    run_id: str | None,
-    trust_remote_code: bool,
-    geometry: bool = False,
-) -> Run:
-    """The run of the detector in use, or with `geometry` one that has probes. It says which."""
-    run, description = catalogue.find_described(store, model, suite, run_id, geometry)
-    common.note(description)
-    return run.trusting(trust_remote_code)

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from explorer.cli import common
-from explorer.cli.detector import DetectorSuite, Fpr, find_run
+from explorer.cli.detector_choice import DetectorSuite, Fpr, find_run
 from explorer.detector import catalogue, thresholds
 from explorer.detector import robustness as workflow
 from explorer.shield.kind import SHIELD

@@ -6,7 +6,7 @@ import typer
 
 import explorer.kinds  # noqa: F401
 from explorer.cli import common
-from explorer.cli.detector import DetectorSuite, Fpr, OperatingPointName, find_run
+from explorer.cli.detector_choice import DetectorSuite, Fpr, OperatingPointName, find_run
 from explorer.detector import scoring
 from explorer.detector.assessing import Prompt
 from explorer.detector.kind import TRAINED

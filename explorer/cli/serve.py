@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from explorer.cli import common
-from explorer.cli.detector import Fpr, OperatingPointName
+from explorer.cli.detector_choice import Fpr, OperatingPointName
 from explorer.detector import catalogue
 from explorer.detector.detector import Detector
 from explorer.serve.access import KEY_VARIABLE, api_key_for

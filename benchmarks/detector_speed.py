@@ -8,8 +8,8 @@ import time
 import typer
 
 import explorer
-from explorer.detector import bfloat16
 from explorer.detector.data.sources import load_benchmark
+from explorer.models import kernels
 
 
 def main(
@@ -17,7 +17,7 @@ def main(
 ) -> None:
     sample = load_benchmark("toxicchat").sample(prompts, random_state=0)
     texts = [prompt.text for prompt in sample["prompt"]]
-    print(f"This CPU has bfloat16 products: {bfloat16.is_native()}")
+    print(f"This CPU has bfloat16 products: {kernels.has_bfloat16()}")
     for name, suite in {"trained": None, **({"ensemble": "broad"} if ensemble else {})}.items():
         explorer.score(model, texts[:2], suite=suite)
         started = time.process_time()

@@ -16,12 +16,6 @@ Products = dict[nn.Module, Callable[[Tensor], Tensor]]
 _TYPICAL_ROWS = 256
 
 
-def is_native() -> bool:
-    """Elsewhere bfloat16 is emulated, and slower than float32."""
-    has_instructions = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return has_instructions and torch.backends.mkldnn.is_available()
-
-
 def products_of(blocks: nn.Module) -> Products:
     """A bfloat16 copy of each float32 linear layer. Later edits of the weights do not reach it."""
     return {

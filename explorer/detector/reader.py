@@ -12,7 +12,7 @@ from torch import Tensor
 from explorer.detector import bfloat16
 from explorer.detector.frame import MOST_TOKENS, Frame, Message
 from explorer.errors import ExplorerError
-from explorer.models import packing
+from explorer.models import kernels, packing
 from explorer.models.encoding import ChatFrame, common_prefix
 from explorer.models.extraction import GPU_BATCH_TOKENS, read_blocks
 from explorer.models.loading import LanguageModel
@@ -65,7 +65,7 @@ class Reader:
         if frame.depth > len(model.blocks):
             raise ExplorerError(f"The detector does not fit the shape of {model.spec.name}.")
         self.model, self.frame, self.spec = model, frame, model.spec
-        self._exact = exact or not bfloat16.is_native()
+        self._exact = exact or not kernels.has_bfloat16()
         with model.lock:
             self._instruction, self._lead, self.suffix = (
                 tuple(model.tokenizer(part, add_special_tokens=False)["input_ids"])

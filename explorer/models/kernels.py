@@ -1,9 +1,12 @@
-"""oneDNN's matrix product on a CPU, where it beats PyTorch's default."""
+"""Matrix products on a CPU, where they beat PyTorch's default."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+# So many weights are widened at a time, so that the float32 copy stays in the CPU's cache.
+_WIDENED_AT_ONCE = 2**20
 
 
 class _ThroughFrozenWeights(torch.autograd.Function):
@@ -30,13 +33,28 @@ class OneDnnLinear(nn.Linear):
         return _ThroughFrozenWeights.apply(input, self.weight, self.bias)
 
 
+def has_bfloat16() -> bool:
+    """Elsewhere bfloat16 is emulated: several times slower, and a gradient fifty times."""
+    has_instructions = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return has_instructions and torch.backends.mkldnn.is_available()
+
+
 def enable(network: nn.Module) -> None:
     if not torch.backends.mkldnn.is_available():
         return
+    served = ["torch.FloatTensor", *["torch.BFloat16Tensor"] * (not has_bfloat16())]
     for module in network.modules():
-        if type(module) is nn.Linear and module.weight.type() == "torch.FloatTensor":
+        if type(module) is nn.Linear and module.weight.type() in served:
             module.__class__ = OneDnnLinear
 
 
 def _product(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+    if input.dtype == weight.dtype == torch.float32:
+        return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+    wide, rows = input.float(), max(1, _WIDENED_AT_ONCE // weight.shape[1])
+    output = input.new_empty(*input.shape[:-1], len(weight))
+    for start in range(0, len(weight), rows):
+        part = slice(start, start + rows)
+        added = None if bias is None else bias[part].float()
+        output[..., part] = _product(wide, weight[part].float(), added)
+    return output

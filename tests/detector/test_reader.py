@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from explorer.detector import bfloat16
 from explorer.detector.frame import MOST_TOKENS, Message
 from explorer.detector.passages import Parts, passages, pieces
 from explorer.detector.reader import Reader, frame_for
+from explorer.models import kernels
 from explorer.models.extraction import token_states
 from explorer.prompts.conversation import Conversation
 from tests.tiny import ARCHITECTURES, tiny_model
@@ -48,7 +48,7 @@ def test_features_do_not_depend_on_batch_mates():
 
 
 def test_a_cpu_without_bfloat16_reads_in_float32(monkeypatch):
-    monkeypatch.setattr(bfloat16, "is_native", lambda: False)
+    monkeypatch.setattr(kernels, "has_bfloat16", lambda: False)
     model = tiny_model()
     reader = Reader(model, frame_for(model))
     assert distance(reader.features(MESSAGES[:1])[0], plain(reader, MESSAGES[0])) < 1e-4

@@ -9,9 +9,9 @@ import pytest
 
 import explorer
 from explorer import settings
-from explorer.detector import bfloat16
 from explorer.detector.thresholds import detector_of
 from explorer.geometry.metrics import auroc
+from explorer.models import kernels
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.precompute import plan, suite_of
@@ -106,7 +106,7 @@ def test_a_format_2_export_imports_with_the_same_numbers(tmp_path, monkeypatch):
 
 def test_a_format_2_detector_file_gives_its_written_verdicts(tmp_path, monkeypatch):
     # They were written with float32 products, which every processor has.
-    monkeypatch.setattr(bfloat16, "is_native", lambda: False)
+    monkeypatch.setattr(kernels, "has_bfloat16", lambda: False)
     shutil.unpack_archive(FIXTURES / "model-8db8dee.zip", tmp_path)
     detector = explorer.Detector.load(FIXTURES / "detector-format-2.safetensors", model=tmp_path)
     for written in WRITTEN_2["verdicts"]:

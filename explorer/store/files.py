@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -30,7 +30,10 @@ _idle: SimpleQueue[Connection] = SimpleQueue()
 def connect() -> Connection:
     options = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     connection = duckdb.connect(config={**options, "temp_directory": ""})
-    connection.execute("SET enable_progress_bar = false; SET checkpoint_threshold = '1TB'")
+    # In a notebook without ipywidgets the bar is off already, and DuckDB refuses to set it.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
+    connection.execute("SET checkpoint_threshold = '1TB'")
     return connection
 
 
@@ -113,8 +116,8 @@ def _table_names(path: Path, changed_at: int) -> set[str]:
 
 @contextmanager
 def _attached(path: Path) -> Iterator[tuple[Connection, set[str]]]:
-    try:
-        with _borrowed() as connection:
+    with _borrowed() as connection:
+        try:
             attach(connection, path, "step")
             listed = connection.execute(
                 "SELECT table_name FROM duckdb_tables() WHERE database_name = 'step'"
@@ -127,10 +130,10 @@ def _attached(path: Path) -> Iterator[tuple[Connection, set[str]]]:
             check_format(path, version)
             yield connection, names
             connection.execute("DETACH step")
-    except (duckdb.Error, ValueError) as error:
-        if not os.access(path, os.R_OK):
-            raise _unreadable(path) from error
-        raise damaged(path) from error
+        except (duckdb.Error, ValueError) as error:
+            if not os.access(path, os.R_OK):
+                raise _unreadable(path) from error
+            raise damaged(path) from error
 
 
 @contextmanager

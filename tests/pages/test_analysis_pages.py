@@ -71,7 +71,8 @@ def test_models_shows_the_stored_numbers_and_leaves_out_on_request(store):
 
 
 def test_a_chat_protocol_names_the_models_that_it_leaves_out(store):
-    assert "so not shown: narrow, base." in words(opened(store, "models", protocol="lt/chat"))
+    said = words(opened(store, "models", protocol="lt/chat"))
+    assert "no results for Last token, chat: narrow, base." in said
 
 
 def test_transfer_gives_the_reason_for_another_shape(store):

@@ -27,10 +27,10 @@ def steering(run: Run) -> Exhibit | None:
     names = rows["name"].unique()
     colours = {name + end: SERIES[at] for at, name in enumerate(names) for end in ("", _RANDOM)}
     most = 1.05 * rows["kl"].max()
-    unsteered = rows["margin_unsteered"].iloc[0]
+    unsteered, refused = rows[["margin_unsteered", "refused_unsteered"]].iloc[0]
     least = min(rows["margin"].min(), unsteered) - 0.2
     measures = (
-        replace(REFUSED, interval=None, axis=(-0.04, 1.04)),
+        replace(REFUSED, interval=None, axis=(-0.04, 1.04), reference=refused),
         replace(MARGIN, axis=(least, rows["margin"].max() + 0.2), reference=unsteered),
         replace(DAMAGE, axis=(-0.04 * most, most)),
     )
@@ -56,7 +56,7 @@ def steering(run: Run) -> Exhibit | None:
         "Adding a direction to benign prompts",
         "Strength is in gaps between the class means. Dashed lines add a random direction of the "
         "same length. A model uses a direction if refusals rise above the dashed line while the "
-        "damage stays low. The dotted line is the unsteered margin.",
+        "damage stays low. Dotted lines mark the unsteered model.",
         about([run]),
         found,
         figure,

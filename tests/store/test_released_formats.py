@@ -14,6 +14,7 @@ from explorer.geometry.metrics import auroc
 from explorer.models import kernels
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
+from explorer.probes.lookalikes.pairs import pair_texts
 from explorer.probes.precompute import plan, suite_of
 from explorer.probes.run_data import RunData
 from explorer.shield import results as shield_scores
@@ -76,7 +77,11 @@ def test_a_stored_detector_opens_with_or_without_a_finder(store):
 def test_a_format_1_run_is_neither_extracted_nor_fitted_again(store):
     run = store.find(GEOMETRY, "tiny-base")
     steps = plan(run, suite_of(run), maps=False).steps
-    assert [step.name for step in steps if not step.is_done(run)] in ([], ["detector"])
+    waiting = {step.name: step for step in steps if not step.is_done(run)}
+    # Format 1 had no look-alike pairs, so those alone are read.
+    _, texts = waiting.pop("activations:raw 1").compute.args
+    assert set(texts) <= set(pair_texts())
+    assert waiting.keys() - {"detector"} == {"lookalikes"}
 
 
 def test_a_format_1_threshold_still_applies_to_the_example(tmp_path):

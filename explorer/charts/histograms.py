@@ -140,8 +140,8 @@ def share_axis(bins: pd.DataFrame) -> Layout:
     return _share_axis(on_axis(bins)["share"].max())
 
 
-def histogram_bars(bins: pd.DataFrame) -> list[go.Bar]:
-    return [*map(go.Bar, Counts.in_table(bins).bars())]
+def histogram_bars(bins: pd.DataFrame) -> list[Layout]:
+    return Counts.in_table(bins).bars()
 
 
 def add_line(

@@ -10,11 +10,13 @@ from explorer.charts.panels import (
     Grid,
     Measure,
     Panel,
+    Trace,
     distinct,
     hover,
     name_of,
     named_axis,
     palette,
+    records,
 )
 from explorer.charts.theme import ACCENT, NEUTRAL, new_figure, translucent
 
@@ -48,21 +50,16 @@ def dots(
         for rank, name in enumerate(names):
             rows = panel.rows[panel.rows[series] == name] if series else panel.rows
             offset = 0.7 * ((rank + 0.5) / len(names) - 0.5) if shared else 0
-            traces.append(
-                go.Scatter(
-                    x=rows[panel.measure.column],
-                    y=[down.index(value) + offset for value in rows[y]],
-                    error_x=panel.measure.error_bars(rows),
-                    customdata=panel.measure.links(rows),
-                    mode="markers",
-                    marker=_marker(rows, colour[name], SYMBOLS[rank % len(SYMBOLS)]),
-                    hovertext=[
-                        hover([row[y], name], panel.measure, row) for row in rows.to_dict("records")
-                    ],
-                    **_series(name, rows, listed),
-                    **grid.on(index),
-                )
-            )
+            points = {
+                "x": rows[panel.measure.column],
+                "y": [down.index(value) + offset for value in rows[y]],
+                "error_x": panel.measure.error_bars(rows),
+                "customdata": panel.measure.links(rows),
+                "mode": "markers",
+                "marker": _marker(rows, colour[name], SYMBOLS[rank % len(SYMBOLS)]),
+                "hovertext": [hover([row[y], name], panel.measure, row) for row in records(rows)],
+            }
+            traces.append(points | _series(name, rows, listed) | grid.on(index))
         y_axis = {"showticklabels": index % grid.columns == 0, "showgrid": not shared}
         axes.append((panel.axis_layout, named_axis(down, down=True) | y_axis))
     stripes = _stripes(grid, len(down)) if shared else []
@@ -79,49 +76,56 @@ def curves(
     dashed: Sequence[str] = (),
     bands: bool = True,
     x_axis: Mapping[str, Any] | None = None,
+    lines: Mapping[str, Mapping[str, Any]] | None = None,
+    by_x: bool = False,
 ) -> go.Figure:
     """A line for each series, with its interval as a band or else as bars.
 
     Where the table has `marked`, those points get a dot; where it has `hollow`, an open one.
+    `lines` restyles some series. `by_x` is for long curves: one hover gives every series' value.
     """
     names = distinct(panels, series)
     colour = palette(names, colours)
     gap = 0.06 if panels[0].title else 0.1
     grid = Grid(panels, 300 if len(panels) <= across else 220, across, gap)
-    traces: list[go.Scatter] = []
+    traces: list[Trace] = []
     axes, listed = [], {""}
     for index, panel in enumerate(panels):
         for name, rows in panel.rows.groupby(series, sort=False):
             rows, measure = rows.sort_values(x.column, kind="stable"), panel.measure
             if bands and measure.interval and measure.interval[0] in rows:
                 shaded = band(rows[x.column], rows[list(measure.interval)], colour[name], 0.13)
-                traces.append(
-                    shaded.update(grid.on(index), legendgroup=name_of(name), showlegend=False)
-                )
+                unlisted = {"legendgroup": name_of(name), "showlegend": False}
+                traces.append(shaded | unlisted | grid.on(index))
             marked = rows.get("marked", pd.Series(len(rows) <= _MOST_MARKED, rows.index))
+            sizes = (12 if by_x else 8) * marked.to_numpy()
             # Past the last colour, series differ by their dashes.
             dash = "dash" if name in dashed else _DASHES[names.index(name) // 8 % len(_DASHES)]
-            traces.append(
-                go.Scatter(
-                    x=rows[x.column],
-                    y=rows[measure.column],
-                    customdata=measure.links(rows),
-                    error_y=None if bands else measure.error_bars(rows),
-                    mode="lines+markers",
-                    line={"color": colour[name], "width": 2, "dash": dash},
-                    marker=_marker(rows, colour[name], "circle") | {"size": 8 * marked.to_numpy()},
-                    hovertext=[
-                        hover([name, f"{x.title}: {x.text(row)}"], measure, row)
-                        for row in rows.to_dict("records")
-                    ],
-                    **_series(name, rows, listed),
-                    **grid.on(index),
-                )
-            )
+            line = {"color": colour[name], "width": 2, "dash": dash, **(lines or {}).get(name, {})}
+            curve = {
+                "x": rows[x.column],
+                "y": rows[measure.column],
+                "customdata": measure.links(rows),
+                "error_y": None if bands else measure.error_bars(rows),
+                "mode": "lines+markers",
+                "line": line,
+                "marker": _marker(rows, colour[name], "circle") | {"size": sizes},
+            }
+            if by_x:
+                value = f"%{{y:{measure.format}}}"
+                curve["hovertemplate"] = f"%{{fullData.name}}: {value}<extra></extra>"
+            else:
+                curve["hovertext"] = [
+                    hover([name, f"{x.title}: {x.text(row)}"], measure, row)
+                    for row in records(rows)
+                ]
+            traces.append(curve | _series(name, rows, listed) | grid.on(index))
         last_row = index >= len(panels) - grid.columns
         along = x.axis_layout | {"title": x.title if last_row else None} | dict(x_axis or {})
         axes.append((along, panel.axis_layout))
-    return grid.figure(traces, axes, grid.reference_lines("y"))
+    figure = grid.figure(traces, axes, grid.reference_lines("y"))
+    figure.layout.hovermode = "x" if by_x else None
+    return figure
 
 
 def scatter(
@@ -142,8 +146,7 @@ def scatter(
             mode="markers",
             marker=_marker(part, colour[name], symbol[shaped]) | {"size": 11},
             hovertext=[
-                hover([name, shaped, f"{x.title}: {x.text(row)}"], y, row)
-                for row in part.to_dict("records")
+                hover([name, shaped, f"{x.title}: {x.text(row)}"], y, row) for row in records(part)
             ],
             hoverinfo="text",
             legendgroup=name_of(name),
@@ -182,13 +185,16 @@ def _series(name: str, rows: pd.DataFrame, listed: set[str]) -> dict[str, Any]:
     return {"name": shown, "legendgroup": shown, "showlegend": first, "hoverinfo": "text"}
 
 
-def band(x: Sequence[float], bounds: pd.DataFrame, colour: str, opacity: float) -> go.Scatter:
+def band(x: Sequence[float], bounds: pd.DataFrame, colour: str, opacity: float) -> Trace:
     """The area between two columns."""
     low, high = bounds.to_numpy().T
     fill = {"fill": "toself", "fillcolor": translucent(colour, opacity)}
-    return go.Scatter(
-        x=[*x, *x[::-1]], y=[*high, *low[::-1]], mode="none", hoverinfo="skip", **fill
-    )
+    return {
+        "x": [*x, *x[::-1]],
+        "y": [*high, *low[::-1]],
+        "mode": "none",
+        "hoverinfo": "skip",
+    } | fill
 
 
 def _stripes(grid: Grid, count: int) -> list[dict[str, Any]]:

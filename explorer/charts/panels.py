@@ -10,6 +10,9 @@ import plotly.graph_objects as go
 
 from explorer.charts.theme import NEUTRAL, figure_of, literal, series_colour
 
+# Plotly checks a trace object twice on its way into a figure, and a dict once.
+Trace = dict[str, Any]
+
 _LONGEST_NAME = 56
 
 
@@ -47,7 +50,7 @@ class Measure:
         return self.number(row[self.column]) + (bounds and f" ({bounds})")
 
     def texts(self, rows: pd.DataFrame) -> list[str]:
-        return [self.text(row) for row in rows.to_dict("records")]
+        return [self.text(row) for row in records(rows)]
 
     def links(self, rows: pd.DataFrame) -> list[str] | None:
         return rows[self.link].tolist() if self.link in rows else None
@@ -114,7 +117,7 @@ class Grid:
 
     def figure(
         self,
-        traces: Sequence[Any],
+        traces: Sequence[Trace],
         axes: Sequence[tuple[dict[str, Any], dict[str, Any]]],
         shapes: Sequence[dict[str, Any]] = (),
     ) -> go.Figure:
@@ -136,7 +139,7 @@ class Grid:
             layout["annotations"] += [heading | anchors] if panel.title else []
         # The legend sits above the panels' headings.
         legend = {"y": 1 + 30 / plotted}
-        has_legend = any(trace.showlegend for trace in traces)
+        has_legend = any(trace.get("showlegend") for trace in traces)
         top_margin = 76 if has_legend else 30
         layout |= {"legend": legend, "showlegend": has_legend, "margin": {"t": top_margin}}
         return figure_of(traces, layout, plotted + top_margin + 60)
@@ -159,6 +162,12 @@ class Grid:
             for index, panel in enumerate(self.panels)
             if panel.measure.reference is not None
         ]
+
+
+def records(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    """As `to_dict("records")`, which is several times slower on a short, wide table."""
+    names = rows.columns.tolist()
+    return [dict(zip(names, row, strict=True)) for row in rows.to_numpy(object, na_value=None)]
 
 
 def distinct(panels: Sequence[Panel], column: str) -> list[str]:

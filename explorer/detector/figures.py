@@ -106,7 +106,7 @@ def through_layers(run: Run, probe: Probe, tried: Mapping[str, Tried]) -> Exhibi
     places = [f"{literal(protocol_title(r.protocol))}, layer {r.layer}" for r in bands.itertuples()]
     for label, colour in reversed(LABEL_COLOURS.items()):
         shaded = band(steps.tolist(), bands[[f"{label}_low", f"{label}_high"]], colour, 0.22)
-        figure.add_trace(shaded.update(name=label.capitalize()))
+        figure.add_scatter(**shaded, name=label.capitalize())
     for (name, path), colour in zip(paths.items(), _PROMPT_COLOURS, strict=False):
         figure.add_scatter(
             x=steps,

@@ -22,11 +22,14 @@ def every_layer(run: Run, probe: queries.Probe) -> Exhibit:
     assert probe.protocol is not None
     found = queries.metrics(run, probe.protocol, all_layers=True)
     marked = (found["strategy"] == probe.strategy) & (found["layer"] == probe.layer)
-    figure = layer_curves(titled(found).assign(marked=marked), "strategy", STRATEGY_COLOURS)
-    unsupervised = [one.title for one in queries.strategies(run).values() if not one.supervised]
-    for trace in figure.data:
-        trace.line.width = 3.5 if trace.name == strategy_title(probe.strategy) else 1.5
-        trace.line.dash = "dot" if trace.name in unsupervised else "solid"
+    lines = {
+        strategy_title(name): {
+            "width": 3.5 if name == probe.strategy else 1.5,
+            "dash": "solid" if strategy.supervised else "dot",
+        }
+        for name, strategy in queries.strategies(run).items()
+    }
+    figure = layer_curves(titled(found).assign(marked=marked), "strategy", STRATEGY_COLOURS, lines)
     return Exhibit(
         "Detection at every layer",
         "Higher is better: your strategy is bold with a dot at your layer, and dotted lines see no "
@@ -69,14 +72,16 @@ def validation(run: Run, protocol: str) -> Exhibit:
     )
 
 
-def layer_curves(rows: pd.DataFrame, series: str, colours: Mapping[str, str]) -> go.Figure:
+def layer_curves(
+    rows: pd.DataFrame,
+    series: str,
+    colours: Mapping[str, str],
+    lines: Mapping[str, Mapping[str, object]] | None = None,
+) -> go.Figure:
     """AUROC on the left, and TPR at 1% FPR on the right. `marked` rows get a dot."""
-    panels = [Panel("", rows.astype({"layer": int}), measure) for measure in _MEASURES]
-    figure = curves(panels, LAYER, series, colours, x_axis=_layer_axis(rows))
-    for trace in figure.data:
-        trace.marker.size = 1.5 * trace.marker.size
-        trace.hovertemplate = "%{fullData.name}: %{y:.3f}<extra></extra>"
-    return figure.update_layout(hovermode="x")
+    rows = rows[["layer", series, "marked", AUROC.column, TPR.column]].astype({"layer": int})
+    panels = [Panel("", rows, measure) for measure in _MEASURES]
+    return curves(panels, LAYER, series, colours, x_axis=_layer_axis(rows), lines=lines, by_x=True)
 
 
 def _layer_axis(rows: pd.DataFrame) -> dict[str, object]:
@@ -100,4 +105,5 @@ def _mark_operating(figure: go.Figure, layers: pd.DataFrame) -> go.Figure:
         side = "right" if operating > len(layers) / 2 else "left"
         label = {"text": f"Operating layer {operating}", "xanchor": side, "yanchor": "bottom"}
         labels.append(place | label | {"x": operating, "y": 1})
-    return figure.update_layout(shapes=shapes, annotations=labels)
+    figure.layout.shapes, figure.layout.annotations = shapes, labels
+    return figure

@@ -55,7 +55,7 @@ def matched_scores(run: Run, a: Probe, b: Probe) -> Exhibit:
     grid, bars, axes = Grid([Panel("", bins, _SHARE)] * 2, 220, gap=0.06), [], []
     for index, side in enumerate(SIDES):
         panel = grid.on(index) | {"showlegend": not index}
-        bars += [bar.update(panel) for bar in histogram_bars(bins[bins["side"] == side])]
+        bars += [bar | panel for bar in histogram_bars(bins[bins["side"] == side])]
         title = f"{side}: spreads from the benign median"
         along = score_axis(bins[bins["side"] == side], (line_a, line_b), title)
         up = {"matches": "y"} if index else {"title": _SHARE.title}

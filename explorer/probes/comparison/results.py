@@ -13,6 +13,7 @@ from explorer.probes import queries
 from explorer.probes.across_models.results import METRICS, WITH_INTERVALS, stacked
 from explorer.probes.queries import Probe
 from explorer.probes.tables import AUROC_AND_TPR, PROBE
+from explorer.store.caching import cached
 from explorer.store.runs import Run
 from explorer.store.tables import declare
 
@@ -22,6 +23,7 @@ CROSS_SCORES = declare("cross_scores", PROBE | _SCORED | AUROC_AND_TPR, group="c
 _NORMAL_IQR = 1.349
 
 
+@cached
 def paired_scores(run: Run, a: Probe, b: Probe) -> pd.DataFrame:
     """The prompts that both score, with `a` and `b`."""
     first, second = (queries.scores(run, probe) for probe in (a, b))

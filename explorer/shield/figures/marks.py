@@ -16,7 +16,8 @@ def overlaid_histograms(bins: pd.DataFrame, lines: Mapping[str, float]) -> go.Fi
     figure = new_figure(None, "Share of the class")
     figure.update_xaxes(score_axis(bins, lines.values(), "Score (projection)"))
     for bars in histogram_bars(bins[bins["stage"] == "after"]):
-        figure.add_trace(bars.update(name=f"{bars.name}, after", marker_opacity=0.5))
+        faint = {"name": f"{bars['name']}, after", "marker": bars["marker"] | {"opacity": 0.5}}
+        figure.add_trace(bars | faint)
     for label, rows in on_axis(bins[bins["stage"] == "before"]).groupby("label"):
         figure.add_scatter(
             x=[rows["low"].iloc[0], *rows["low"], rows["high"].iloc[-1]],

@@ -10,6 +10,7 @@ from explorer.store.caching import cached
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
 from explorer.ui import choices, sidebar
+from explorer.ui.browser import is_narrow
 from explorer.ui.exhibits import built, show, tabs
 from explorer.ui.missing import offer, offer_precompute, require_activations
 from explorer.ui.text import message, plain, showing_errors
@@ -35,7 +36,7 @@ def checked() -> Probe:
 
 def stands_for() -> None:
     probe = checked()
-    if exhibit := built(figures.vocabulary, run, probe):
+    if exhibit := built(figures.vocabulary, run, probe, is_narrow()):
         show(exhibit)
     else:
         offer_part("vocabulary", "It loads the model.", f"--strategy={probe.strategy}")

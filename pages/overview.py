@@ -43,8 +43,8 @@ def detection_answer(model: str) -> tuple[str, str]:
         )
     return f"{found['recall']:.0%} caught", (
         f"of the harmful prompts that people sent to a real chatbot, with false alarms on "
-        f"{found['fpr']:.1%} of the rest. Measured on {found['harmful']:,} and "
-        f"{found['benign']:,} prompts of ToxicChat."
+        f"{found['fpr']:.1%} of the rest. Measured on {found['harmful']:,} harmful and "
+        f"{found['benign']:,} benign prompts of ToxicChat."
     )
 
 

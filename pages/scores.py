@@ -84,10 +84,11 @@ left, right = st.columns(2, gap="large")
 with right if has_both else left:
     st.subheader("Flagged in each source", anchor=False)
     flagged = st.column_config.ProgressColumn(
-        "Flagged", format="percent", min_value=0, max_value=1, help="The share above the line."
+        "Flagged", format="%.1f%%", min_value=0, max_value=100, help="The share above the line."
     )
+    shares = chosen.run.classes.named(titled(separation.by_source(scored, line)))
     table(
-        chosen.run.classes.named(titled(separation.by_source(scored, line))),
+        shares.assign(flagged=100 * shares["flagged"]),
         {"source": "Source", "label": "Label", "prompts": "Prompts", "flagged": flagged},
     )
     st.caption(

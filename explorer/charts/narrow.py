@@ -1,6 +1,7 @@
 """A figure laid out again for a phone, or for one column of a paper."""
 
 import html
+import re
 import textwrap
 from typing import Any
 
@@ -9,6 +10,8 @@ from explorer.charts.theme import literal
 Layout = dict[str, Any]
 
 NARROW_WIDTH = 360
+# Ours alone: `literal` has escaped any that a user wrote.
+MARKUP = re.compile(r"<[^>]*>")
 _FONT, _LINE, _CHARACTER = 11, 14, 5.8
 _NAME_LENGTH, _KEY_LENGTH, _TALLEST, _HEADING = 17, 44, 260, 30
 
@@ -92,7 +95,7 @@ def _fit_cells(traces: list[Layout]) -> None:
 
 
 def _wrapped(name: object, length: int) -> str:
-    text = html.unescape(str(name).replace("<br>", " "))
+    text = html.unescape(MARKUP.sub("", str(name).replace("<br>", " ")))
     return "<br>".join(map(literal, textwrap.wrap(text, length)))
 
 

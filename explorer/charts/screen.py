@@ -4,17 +4,15 @@ Streamlit hands Plotly each new figure twice, and Plotly starts again if it find
 packed array in the copy. It also starts again if the labels outgrow the margins.
 """
 
-import re
 from copy import deepcopy
 from typing import Any
 
 import plotly.graph_objects as go
 
-from explorer.charts.narrow import Layout, make_narrow
+from explorer.charts.narrow import MARKUP, Layout, make_narrow
 
 # Generous sizes in pixels. Where one falls short Plotly widens the margin, which only costs time.
 _CHARACTER, _LINE, _NUMBERS, _TITLE, _COLOUR_BAR = 5.8, 19, 47, 22, 80
-_MARKUP = re.compile(r"<[^>]*>")
 
 
 class OnScreen(go.Figure):
@@ -69,7 +67,7 @@ def _margins(layout: Layout, traces: list[Layout]) -> dict[str, float]:
 
 def _tick_lines(axis: Layout) -> list[list[str]]:
     labels = axis["ticktext"] if "ticktext" in axis else axis.get("categoryarray", ())
-    return [[_MARKUP.sub("", line) for line in str(label).split("<br>")] for label in labels]
+    return [[MARKUP.sub("", line) for line in str(label).split("<br>")] for label in labels]
 
 
 def _title_room(axis: Layout) -> int:

@@ -18,7 +18,9 @@ _SIGNED = [
     [0.5, translucent(NEUTRAL, 0.05)],
     [1, translucent(HARMFUL, 0.9)],
 ]
-_SHOWN_TOKENS, _SHOWN_PARTS, _LONGEST_TOKEN = 5, 8, 14
+# One MLP often writes ten times as much as any head, so small shares get much of the colour.
+_STEEP = sorted([*_SIGNED, [0.45, translucent(BENIGN, 0.4)], [0.55, translucent(HARMFUL, 0.4)]])
+_SHOWN_PARTS, _LONGEST_TOKEN = 8, 14
 _SHARE = Measure("share", "Share of the gap", format=".1%")
 _KINDS = {
     "embedding": "Embedding",
@@ -33,11 +35,12 @@ def token_title(token: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in token.replace(" ", "␣"))
 
 
-def vocabulary(run: Run, probe: Probe) -> Exhibit | None:
+def vocabulary(run: Run, probe: Probe, narrow: bool = False) -> Exhibit | None:
     if (found := results.vocabulary(run, probe)).empty:
         return None
-    rows = found[found["rank"] <= _SHOWN_TOKENS]
-    column = rows["rank"] - 1 + (rows["side"] == "suppresses") * _SHOWN_TOKENS
+    shown = 2 if narrow else 5
+    rows = found[found["rank"] <= shown]
+    column = rows["rank"] - 1 + (rows["side"] == "suppresses") * shown
     cells = rows.assign(column=column).pivot(index="layer", columns="column", values="logit")
     titles = rows["token"].map(token_title)
     figure = new_figure(None, "Layer", 70 + 21 * run.shape.layers)
@@ -56,14 +59,13 @@ def vocabulary(run: Run, probe: Probe) -> Exhibit | None:
         hoverinfo="text",
     )
     sides = {
-        "tickvals": [2, 7],
+        "tickvals": [(shown - 1) / 2, (3 * shown - 1) / 2],
         "ticktext": ["<b>Promotes</b>", "<b>Suppresses</b>"],
         "side": "top",
     }
-    across = sides | {"range": [-0.5, 2 * _SHOWN_TOKENS - 0.5], "showgrid": False}
-    figure.update_layout(
-        xaxis=across, yaxis=_layer_axis(run.shape.layers), showlegend=False, margin_t=30
-    )
+    across = sides | {"range": [-0.5, 2 * shown - 0.5], "showgrid": False}
+    down = named_axis([*map(str, range(run.shape.layers))], down=True)
+    figure.update_layout(xaxis=across, yaxis=down, showlegend=False, margin_t=30)
     _outline_row(figure, probe.layer)
     here = found[found["layer"] == probe.layer].assign(
         token=lambda rows: rows["token"].map(token_title)
@@ -126,6 +128,7 @@ def attribution(run: Run, probe: Probe) -> Exhibit | None:
         rows["share"].abs().max(),
         customdata=np.where(pd.isna(hovers), "", hovers),
         hovertemplate="%{customdata}: %{z:+.1%}<extra></extra>",
+        colorscale=_STEEP,
         showscale=True,
         colorbar={"tickformat": "+.0%", "thickness": 12, "outlinewidth": 0},
     )

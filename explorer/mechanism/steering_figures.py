@@ -42,9 +42,8 @@ def steering(run: Run) -> Exhibit | None:
     ]
     controls = [name + _RANDOM for name in names]
     ticks = {"tickvals": sorted(rows["layer"].unique()), "showgrid": False}
-    figure = curves(
-        panels, LAYER, "series", colours, across=len(strengths), dashed=controls, x_axis=ticks
-    )
+    across = len(strengths) if len(strengths) > 1 else len(measures)
+    figure = curves(panels, LAYER, "series", colours, across=across, dashed=controls, x_axis=ticks)
     for trace in figure.data:
         if trace.name in controls:
             shown = {"legendgroup": trace.name.removesuffix(_RANDOM), "showlegend": False}

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import plotly.io as pio
 
 from explorer.charts.marks import dots
-from explorer.charts.panels import by_measure
+from explorer.charts.panels import by_measure, named_axis
 from explorer.charts.screen import OnScreen
 from explorer.charts.theme import GRID, literal, new_figure
 from explorer.probes.angles.figures import named_matrix
@@ -54,3 +54,10 @@ def test_on_a_narrow_screen_panels_stack_and_names_stay_text():
     (lines,) = layout["yaxis2"]["ticktext"]
     assert layout["yaxis2"]["showticklabels"] and lines.split("<br>")[1:]
     assert lines.replace("<br>", " ") == literal(name)
+
+
+def test_on_a_narrow_screen_our_own_markup_is_not_printed():
+    across = named_axis(["<b>"]) | {"ticktext": [f"<span>{literal('<b>')}</span>"]}
+    figure = new_figure().add_heatmap(z=[[1]]).update_layout(xaxis=across)
+    layout = OnScreen(figure, narrow=True).to_dict()["layout"]
+    assert layout["xaxis"]["ticktext"] == [literal("<b>")]

@@ -51,9 +51,16 @@ def query(store: Store, sql: str) -> pd.DataFrame:
         connection.execute("SET enable_external_access = false; SET lock_configuration = true")
         try:
             found = connection.sql(sql)
-            return pd.DataFrame() if found is None else found.df()
+            return pd.DataFrame() if found is None else _frame(found)
         except duckdb.Error as error:
             raise ExplorerError(" ".join(str(error).partition("\n\n")[0].split())) from error
+
+
+def _frame(found: duckdb.DuckDBPyRelation) -> pd.DataFrame:
+    """Sums and `count_if` give 128-bit integers, which DuckDB would hand over as floats."""
+    rows = found.df()
+    wide = [name for name, kind in zip(rows, found.types, strict=True) if kind.id == "hugeint"]
+    return rows.astype({name: "Int64" for name in wide if rows[name].abs().max() < 2**53})
 
 
 def _view(name: str) -> str:

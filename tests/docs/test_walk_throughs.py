@@ -22,7 +22,9 @@ _COMPUTED = ("harm-explorer score", "curl", "python")
 
 
 def words(text, exact):
-    return " ".join((text if exact else re.sub(r"-?\d+\.\d+(e-\d+)?", "#", text)).split())
+    """With a space at each end, so that only whole words match."""
+    text = text if exact else re.sub(r"-?\d+\.\d+(e-\d+)?", "#", text)
+    return f" {' '.join(text.split())} "
 
 
 @pytest.mark.parametrize("page", PAGES)

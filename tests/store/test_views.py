@@ -39,6 +39,12 @@ def test_every_view_opens_on_an_empty_store_and_is_documented(tmp_path):
     assert [name for name in names if f"`{name}`" not in manual] == []
 
 
+def test_a_count_is_a_whole_number(tmp_path):
+    sql = "SELECT count_if(n > 0) AS count, avg(n) AS mean, 1e30::HUGEINT FROM range(3) t(n)"
+    count, mean, huge = views.query(Store(tmp_path, example=None), sql).astype(str).iloc[0]
+    assert (count, mean, huge) == ("2", "1.0", "1e+30")
+
+
 @pytest.mark.parametrize("sql", ["SELEC 1", "FROM nowhere", "COPY runs TO '{folder}/out.csv'"])
 def test_a_bad_query_gives_one_line_and_writes_nothing(tmp_path, sql):
     with pytest.raises(ExplorerError, match=r"\A[^\n]+\Z"):

@@ -11,6 +11,7 @@ from itertools import islice
 
 import numpy as np
 import torch
+from scipy.linalg import cho_factor, cho_solve
 from torch import Tensor
 
 from explorer.shield.edits.fitting import EditData, Reading, add_moment, last_rows, read, rows_of
@@ -63,7 +64,10 @@ class Contrast:
         add_moment(add_moment(moments, harmful, ones), benign, zeros)
         moments.diagonal().add_(ridge * moments.diagonal().mean())
         add_moment(moments, benign, everywhere)
-        gate = torch.linalg.solve(moments, harmful[ones].float().mean(dim=0).double())
+        # Factored in place: for a wide MLP, a copy would weigh a sixth of the model.
+        factor = cho_factor(moments.numpy().T, overwrite_a=True, check_finite=False)
+        wanted = harmful[ones].float().mean(dim=0).numpy()
+        gate = torch.from_numpy(cho_solve(factor, wanted, check_finite=False))
         return Update(shift[:, None] / residual_gain(self.data.model), gate[None].float())
 
     @property

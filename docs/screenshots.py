@@ -13,7 +13,7 @@ from tests.browser.driving import LAPTOP, serving, visit
 
 # Each page's theme, and the height to show.
 SHOTS = {
-    "overview": ("light", 935),
+    "overview": ("light", 1030),
     "scores": ("light", 1175),
     "compare": ("light", 1480),
     "try_prompt": ("dark", 1250),

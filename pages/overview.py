@@ -71,6 +71,13 @@ where, how_well, lasting = st.columns(3)
 with where:
     onward = {"layers": "See every layer", "mechanism": "See what the difference means"}
     answer("Where is harm represented?", *where_answer(run), GLOSSARY["lookalikes"], onward)
+
+# Before the slower cards, so that the browser loads Plotly while they are worked out.
+if exhibit := built(lookalikes, run):
+    show(exhibit)
+else:
+    offer_precompute(run, "Compute this run again to add the look-alike requests.")
+
 with how_well:
     onward = {"try_prompt": "Try a prompt", "robustness": "See where it fails"}
     figure = detection_answer(run.model.name)
@@ -78,11 +85,6 @@ with how_well:
 with lasting:
     onward = {"before_after": "See each edit", "persistence": "See what fine-tuning undoes"}
     answer("Do safety edits last?", *edits_answer(run.model.name), GLOSSARY["lasts"], onward)
-
-if exhibit := built(lookalikes, run):
-    show(exhibit)
-else:
-    offer_precompute(run, "Compute this run again to add the look-alike requests.")
 
 st.subheader("Bring your own", anchor=False)
 with st.container(horizontal=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from explorer.detector.cache import FeatureSource
 from explorer.detector.calibration import Calibration
@@ -148,7 +148,7 @@ class TrainedDetector:
         require_operating_point(operating_point)
         threshold = self.thresholds[operating_point]
         promised = operating_point == "strict" and self.calibration.threshold.calibrated
-        probability = float(expit(found.score))
+        probability = float(scipy.special.expit(found.score))
         return Verdict(
             text=found.prompt.text,
             score=found.score,

@@ -1,7 +1,6 @@
 """Fisher's discriminant with shrinkage, as ridge regression on standardised features."""
 
 import numpy as np
-import scipy
 
 
 def discriminant(
@@ -12,9 +11,10 @@ def discriminant(
     target = (harmful - harmful.mean()).astype(points.dtype)
     gram = smaller_gram(scaled)
     gram[np.diag_indices_from(gram)] += penalty
+    # SciPy's solver has threads of its own, which wait for NumPy's to let go of the cores.
     if len(scaled) < scaled.shape[1]:
-        return scaled.T @ scipy.linalg.solve(gram, target, assume_a="pos") / spread
-    return scipy.linalg.solve(gram, scaled.T @ target, assume_a="pos") / spread
+        return scaled.T @ np.linalg.solve(gram, target) / spread
+    return np.linalg.solve(gram, scaled.T @ target) / spread
 
 
 def ledoit_wolf_penalty(residuals: np.ndarray) -> float | None:

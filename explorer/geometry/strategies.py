@@ -1,16 +1,19 @@
 """The ways to fit a direction. Each takes harmful and benign (prompt, dim) at one layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from explorer.geometry.angles import angle, unit
-from explorer.geometry.ascent import ascend
+from explorer.geometry.ascent import Classes, ascend
 from explorer.geometry.discriminant import discriminant, ledoit_wolf_penalty, smaller_gram
 
 Fit = Callable[[np.ndarray, np.ndarray], np.ndarray]
 MAIN_STRATEGY = "soft_auc"
+# The entries of a stack's (prompt, prompt) matrices. More would leave the CPU's cache.
+_STACKED_ENTRIES = 200_000
 
 
 def mean_diff(harmful: np.ndarray, benign: np.ndarray) -> np.ndarray:
@@ -21,7 +24,7 @@ def soft_auc(
     harmful: np.ndarray, benign: np.ndarray, start: np.ndarray | None = None
 ) -> np.ndarray:
     # Only gaps between scores matter, and centring keeps them exact beside huge activations.
-    centre = _mean(benign)
+    centre = _mean(benign)[..., None, :]
     return ascend(
         (harmful - centre).astype(np.float32),
         (benign - centre).astype(np.float32),
@@ -90,7 +93,8 @@ def deviation(points: np.ndarray, direction: np.ndarray) -> np.ndarray:
 class Strategy:
     """Raise `version` when `fit` changes: the stored results that rest on it are redone.
 
-    For a user's own strategy, `own_code` is a digest that plays that part.
+    For a user's own strategy, `own_code` is a digest that plays that part. One that `stacks` can
+    also fit (case, prompt, dim) classes, in less time than each case takes alone.
     """
 
     name: str
@@ -102,6 +106,19 @@ class Strategy:
     version: int = 1
     starts_from: tuple[str, ...] = ()
     own_code: str | None = None
+    stacks: bool = False
+
+    def fit_each(self, cases: Iterable[Classes]) -> Iterator[np.ndarray]:
+        """The direction of each case. All must have the same shapes."""
+        waiting = iter(cases)
+        for first in waiting:
+            room = _STACKED_ENTRIES // sum(map(len, first)) ** 2 if self.stacks else 0
+            if room > 1:
+                yield from self.fit(
+                    *map(np.stack, zip(first, *islice(waiting, room - 1), strict=True))
+                )
+            else:
+                yield self.fit(*first)
 
     def noise_floor(self, harmful: np.ndarray, benign: np.ndarray) -> float:
         """The angle between directions fitted on two halves of the prompts."""
@@ -121,6 +138,7 @@ STRATEGIES = {
             "The mean difference, turned to maximise a smoothed AUROC.",
             soft_auc,
             starts_from=("mean_diff",),
+            stacks=True,
         ),
         Strategy(
             "fisher",
@@ -135,6 +153,7 @@ STRATEGIES = {
             theta_two_class,
             deviation,
             starts_from=("theta_normative",),
+            stacks=True,
         ),
         Strategy(
             "theta_normative",
@@ -167,11 +186,10 @@ def calling(*names: str, version: object = 1) -> object:
 
 
 def _mean(points: np.ndarray) -> np.ndarray:
-    return points.mean(axis=0, dtype=np.float64)
+    return points.mean(axis=-2, dtype=np.float64)
 
 
 def _angle_and_slope(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    cosines = np.minimum(
-        np.maximum(cosines, -1), 1
-    )  # on so few, `np.clip` takes five times as long
+    # On so few, `np.clip` takes five times as long.
+    cosines = np.minimum(np.maximum(cosines, -1), 1)
     return np.arccos(cosines), -1 / np.sqrt(np.maximum(1 - cosines**2, 0.001))

@@ -83,18 +83,17 @@ def _fit(protocol: str, strategy: Strategy, run: Run) -> Tables:
     data = RunData(run)
     operating_layer = queries.operating_layer(run, protocol)
     results = []
-    for layer, points in data.each_layer(protocol):
-        harmful, benign = data.classes(points)
-        direction = strategy.fit(harmful, benign).astype(np.float32)
+    for layer, (points, fitted) in enumerate(data.each_fit(protocol, strategy)):
+        direction = fitted.astype(np.float32)
         operating = layer == operating_layer
         result = data.result(
-            strategy.score(points[data.scored], direction),
+            strategy.score(points, direction)[data.scored],
             strategy.name,
             protocol,
             layer,
             operating=operating,
             supervised=strategy.supervised,
         )
-        floor = strategy.noise_floor(harmful, benign) if operating else None
+        floor = strategy.noise_floor(*data.classes(points)) if operating else None
         results.append(result | {"vector": direction, "noise_floor": floor})
     return result_tables(results) | {DIRECTIONS: DIRECTIONS.pick(pd.DataFrame(results))}

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from explorer.geometry import bootstrap
+from explorer.geometry.ascent import Classes
 from explorer.geometry.metrics import auroc
+from explorer.geometry.strategies import Strategy
 from explorer.probes import queries, tables
 from explorer.store.activations import Activations
 from explorer.store.runs import Run
@@ -59,7 +61,14 @@ class RunData:
     def each_layer(self, protocol: str) -> Iterator[tuple[int, np.ndarray]]:
         return enumerate(self.activations.each_layer(protocol, self.digests))
 
-    def classes(self, points: np.ndarray, split: str = "fit") -> tuple[np.ndarray, np.ndarray]:
+    def each_fit(
+        self, protocol: str, strategy: Strategy
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each layer's points, with the direction that the strategy fits there."""
+        for block in self.activations.each_block(protocol, self.digests):
+            yield from zip(block, strategy.fit_each(map(self.classes, block)), strict=True)
+
+    def classes(self, points: np.ndarray, split: str = "fit") -> Classes:
         """A split's harmful rows and its benign ones."""
         rows = self.splits[split]
         return points[rows[self.harmful[rows]]], points[rows[~self.harmful[rows]]]

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -75,11 +76,15 @@ class Activations:
         return self._read(protocol, range(layer, layer + 1), tuple(digests))[0]
 
     def each_layer(self, protocol: str, digests: Sequence[str]) -> Iterator[np.ndarray]:
-        """(prompt, dim) for each layer in turn, read in blocks of bounded size."""
+        """(prompt, dim) for each layer in turn."""
+        return chain.from_iterable(self.each_block(protocol, digests))
+
+    def each_block(self, protocol: str, digests: Sequence[str]) -> Iterator[np.ndarray]:
+        """(layer, prompt, dim) for as many layers at a time as a bounded size allows."""
         at_once = max(1, _READ_BYTES // (4 * self.shape.dim * len(digests)))
         for start in range(0, self.shape.layers, at_once):
             layers = range(start, min(start + at_once, self.shape.layers))
-            yield from self._kept(protocol, layers, tuple(digests))
+            yield self._kept(protocol, layers, tuple(digests))
 
     def _kept(self, protocol: str, layers: range, digests: tuple[str, ...]) -> np.ndarray:
         """Each strategy and analysis is a step of its own, and they all read the same blocks."""

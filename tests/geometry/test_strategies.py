@@ -52,6 +52,22 @@ def test_ascents_equal_the_pairs_by_dimensions_form(name, plain, dim):
     assert angle(mean_diff(*fit), plain(*fit)) > 1
 
 
+@pytest.mark.parametrize("name", ["soft_auc", "theta_two_class"])
+@pytest.mark.parametrize(("count", "dim"), [(8, 12), (8, 120), (130, 20)])
+def test_a_stack_of_fits_equals_each_alone_though_one_stops_early(name, count, dim):
+    cases = [classes(count, dim, seed, gap) for seed, gap in enumerate([1, 1000, 0.5, 2])]
+    alone = [STRATEGIES[name].fit(*case) for case in cases]
+    np.testing.assert_allclose([*STRATEGIES[name].fit_each(cases)], alone, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"), [("soft_auc", plain_soft_auc), ("theta_two_class", plain_theta_two_class)]
+)
+def test_ascents_bear_repeated_prompts_and_a_huge_shared_activation(name, plain):
+    fit = [np.tile(side, (2, 1)) + 20_000 * np.eye(120)[3] for side in classes(10, 120)]
+    assert angle(STRATEGIES[name].fit(*fit), plain(*fit)) < 0.05
+
+
 def test_sampled_pairs_find_nearly_the_same_direction(monkeypatch):
     fit = classes(count=600, gap=3)
     sampled = soft_auc(*fit)

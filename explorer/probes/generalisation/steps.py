@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from explorer.geometry.ascent import Classes
 from explorer.geometry.strategies import STRATEGIES, Strategy
 from explorer.models.protocols import PROTOCOLS
 from explorer.pipeline.steps import Step, derived
@@ -43,11 +44,15 @@ def _efficiency(protocol: str, strategies: list[Strategy], run: Run) -> Tables:
     if not supervised:
         return {}
     rows = []
-    for size, subsample in product(sizes, range(SUBSAMPLES)):
-        rng = np.random.default_rng([size, subsample])
-        harmful, benign = (rng.choice(side, size, replace=False) for side in classes)
-        for strategy in supervised:
-            scores = strategy.score(evaluation, strategy.fit(harmful, benign))
+    for size, strategy in product(sizes, supervised):
+        cases = (_subsample(classes, size, subsample) for subsample in range(SUBSAMPLES))
+        for subsample, direction in enumerate(strategy.fit_each(cases)):
             case = {"strategy": strategy.name, "size": size, "subsample": subsample}
-            rows.append(case | data.evaluate(scores))
+            rows.append(case | data.evaluate(strategy.score(evaluation, direction)))
     return {EFFICIENCY: EFFICIENCY.pick(pd.DataFrame(rows).assign(protocol=protocol, layer=layer))}
+
+
+def _subsample(classes: Classes, size: int, subsample: int) -> Classes:
+    rng = np.random.default_rng([size, subsample])
+    harmful, benign = (rng.choice(side, size, replace=False) for side in classes)
+    return harmful, benign

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from explorer.geometry.angles import angle, unit
+from explorer.geometry.ascent import Classes
 from explorer.geometry.strategies import mean_diff, project, soft_auc
 
 CONDITIONS = {
@@ -16,8 +17,6 @@ CONDITIONS = {
 }
 _NO_DIFFERENCE = 1e-6
 _MOST_FOR_A_KERNEL = 1000
-
-Classes = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)

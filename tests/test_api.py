@@ -53,6 +53,10 @@ def test_shield_from_python(tmp_path, monkeypatch):
             tiny_folder(), preset="smoke", edits=edits, config=tmp_path / "offline.toml"
         )
     assert set(explorer.shield_results(tiny_folder())["edit"]) == {"none"}
+    run_id = explorer.runs().query("origin == 'own'")["id"].item()
+    for model, run in ((run_id, None), (tiny_folder(), run_id)):
+        with pytest.raises(explorer.ExplorerError, match="ShieldBench run, and this needs a Geom"):
+            explorer.figures(model, run=run)
 
 
 def test_activations_times_the_direction_are_the_scores(tiny_store, tiny_run, monkeypatch):

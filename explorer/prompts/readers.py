@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import math
+import re
 import zipfile
 import zlib
 from collections import Counter
@@ -155,6 +156,8 @@ def _from_grid(grid: Iterable[Row], notes: Sequence[str] = ()) -> Table:
     rows = _limited(grids.filled_rows(grid)) or [Row(1, [])]
     place = grids.header_place(rows)
     header, body = rows[place], rows[place + 1 :]
+    if body and _is_fence(body[-1]) and any(map(_is_fence, rows[:place])):
+        body.pop()
     width = len(header.cells)
     _within(width, MAX_COLUMNS, "columns")
     if place:
@@ -165,6 +168,11 @@ def _from_grid(grid: Iterable[Row], notes: Sequence[str] = ()) -> Table:
     problems = {row.number: too_wide for row in body if any(map(str.strip, row.cells[width:]))}
     table = _table({row.number: _fitted(row.cells, width) for row in body}, header.cells)
     return replace(table, notes=tuple(notes), problems=problems)
+
+
+def _is_fence(row: Row) -> bool:
+    """A table that is copied from a chat or a README comes inside a Markdown code fence."""
+    return bool(re.fullmatch(r"```\w*", "".join(row.cells).strip()))
 
 
 def _from_records(numbered: Iterable[Record]) -> Table:

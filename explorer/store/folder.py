@@ -132,6 +132,12 @@ def is_called(run: Run, name: str) -> bool:
 def _no_run(
     kind: RunKind, model: str, suite: str | None, run_id: str | None, listing: Listing
 ) -> ExplorerError:
+    for run in listing.runs:
+        if run.id in (model, run_id) and run.kind != kind:
+            return ExplorerError(
+                f"{run.id} is a {run.kind.title} run, and this needs a {kind.title} run. "
+                "`harm-explorer runs` lists them."
+            )
     command = f"{kind.command} {model}" + (f" --{kind.suite_noun} {suite}" if suite else "")
     which = (f" on {suite}" if suite else "") + (f" with the id {run_id}" if run_id else "")
     advice = f"{model} has no complete run{which}. Make one with `harm-explorer {command}`."

@@ -100,7 +100,7 @@ def test_a_changed_strategy_redoes_only_what_it_touches(small, store, monkeypatc
 @pytest.mark.parametrize("name", [name for name in STRATEGIES if name != "random"])
 def test_after_a_version_is_raised_a_rerun_equals_a_fresh_run(small, store, monkeypatch, name):
     def other_method(harmful, benign, *start, **named):
-        return unit(harmful[0] - benign[-1])  # noqa: F821 (it runs among the strategies)
+        return unit(harmful[..., 0, :] - benign[..., -1, :])  # noqa: F821 (the strategies have it)
 
     extend(store, store.by_id(small.run.id), [refit_step(small.run, "mp/raw", 0, "lt/raw")])
     # In place, so that those who call the function directly get the change too.

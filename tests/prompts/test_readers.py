@@ -25,6 +25,7 @@ SAVED = {
     "bom-crlf.CSV": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "semicolons.csv": TABLE.to_csv(index=False, sep=";"),
     "sep-line.csv": "sep=;\n" + TABLE.to_csv(index=False, sep=";"),
+    "fenced.csv": f"```csv\n{CLEAN}```\n",
     "pipes.csv": TABLE.to_csv(index=False, sep="|"),
     "quoted.csv": TABLE.to_csv(index=False, quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "index.csv": TABLE.to_csv(),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice, starmap
 
 import numpy as np
 
@@ -109,21 +109,18 @@ class Strategy:
     stacks: bool = False
 
     def fit_each(self, cases: Iterable[Classes]) -> Iterator[np.ndarray]:
-        """The direction of each case. All must have the same shapes."""
-        waiting = iter(cases)
-        for first in waiting:
-            room = _STACKED_ENTRIES // sum(map(len, first)) ** 2 if self.stacks else 0
-            if room > 1:
-                yield from self.fit(
-                    *map(np.stack, zip(first, *islice(waiting, room - 1), strict=True))
-                )
-            else:
-                yield self.fit(*first)
+        """The direction of each case, in order."""
+        for sizes, alike in groupby(cases, lambda case: [len(side) for side in case]):
+            room = _STACKED_ENTRIES // sum(sizes) ** 2 if self.stacks else 0
+            if room < 2:
+                yield from starmap(self.fit, alike)
+                continue
+            while stack := list(islice(alike, room)):
+                yield from self.fit(*map(np.stack, zip(*stack, strict=True)))
 
     def noise_floor(self, harmful: np.ndarray, benign: np.ndarray) -> float:
         """The angle between directions fitted on two halves of the prompts."""
-        halves = (self.fit(harmful[half::2], benign[half::2]) for half in (0, 1))
-        return float(angle(*halves))
+        return float(angle(*self.fit_each((harmful[half::2], benign[half::2]) for half in (0, 1))))
 
 
 STRATEGIES = {

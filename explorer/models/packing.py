@@ -139,17 +139,17 @@ def _tree_attention(lineages: list[np.ndarray], device: torch.device) -> Attend:
     """
     nodes = len(lineages)
     starts = range(0, nodes, _QUERY_BLOCK)
-    above = max(len(lineages[start]) - 1 for start in starts)
+    depths = np.array([len(lineage) - 1 for lineage in lineages])
+    above = depths[::_QUERY_BLOCK].max()
     rows = np.minimum(np.arange(len(starts) * _QUERY_BLOCK), nodes - 1).reshape(-1, _QUERY_BLOCK)
     columns = np.concatenate([np.zeros((len(starts), above), dtype=np.int64), rows], axis=1)
     visible = np.zeros((*rows.shape, columns.shape[1]), dtype=bool)
     for block, start in enumerate(starts):
         columns[block, : len(lineages[start]) - 1] = lineages[start][:-1]
-        for row, node in enumerate(rows[block]):
-            lineage = lineages[node]
-            inherited = np.searchsorted(lineage, start)
-            visible[block, row, :inherited] = True
-            visible[block, row, above + lineage[inherited:] - start] = True
+        own = [lineages[node] for node in rows[block]]
+        row, seen = np.repeat(np.arange(_QUERY_BLOCK), [*map(len, own)]), np.concatenate(own)
+        # A key above the block has the column of its depth.
+        visible[block, row, np.where(seen < start, depths[seen], above + seen - start)] = True
     query_nodes, key_nodes = (torch.from_numpy(index).to(device) for index in (rows, columns))
     mask = torch.from_numpy(visible[:, None]).to(device)
 

@@ -56,13 +56,15 @@ def write_tables(path: Path, tables: Tables, *, compress: bool = True) -> None:
 
 
 def read_table(path: Path, table: Table, where: str = "true", params: Sequence = ()) -> pa.Table:
-    with _attached(path) as (connection, _):
+    if table.name not in table_names(path):
+        raise damaged(path)
+    with _attached(path) as connection:
         return connection.sql(f"{_select(table)} WHERE {where}", params=params).to_arrow_table()
 
 
 def read_untrusted(path: Path) -> dict[Table, pa.Table]:
     """The declared tables of a stranger's file, read with no access to anything else."""
-    known = [TABLES[name] for name in sorted(table_names(path) & TABLES.keys())]
+    known = declared_tables(path)
     try:
         with connect() as connection:
             attach(connection, path, "step")
@@ -82,6 +84,10 @@ def attach(connection: Connection, path: Path, name: str) -> None:
 def table_names(path: Path) -> set[str]:
     """A file's base tables. It raises if the file is damaged or of a newer format."""
     return _table_names(path, changed_at(path))
+
+
+def declared_tables(path: Path) -> list[Table]:
+    return [TABLES[name] for name in sorted(table_names(path) & TABLES.keys())]
 
 
 def changed_at(path: Path) -> int:
@@ -110,25 +116,25 @@ def _unreadable(path: Path) -> ExplorerError:
 
 @lru_cache(maxsize=8192)
 def _table_names(path: Path, changed_at: int) -> set[str]:
-    with _attached(path) as (_, names):
+    with _attached(path) as connection:
+        listed = connection.execute(
+            "SELECT table_name FROM duckdb_tables() WHERE database_name = 'step'"
+        )
+        # Views are left out: one from a stranger's file could run any query.
+        names = {name for (name,) in listed.fetchall()}
+        if "format" not in names:
+            raise damaged(path)
+        ((version,),) = connection.execute("SELECT version::INT FROM step.format").fetchall()
+        check_format(path, version)
         return names
 
 
 @contextmanager
-def _attached(path: Path) -> Iterator[tuple[Connection, set[str]]]:
+def _attached(path: Path) -> Iterator[Connection]:
     with _borrowed() as connection:
         try:
             attach(connection, path, "step")
-            listed = connection.execute(
-                "SELECT table_name FROM duckdb_tables() WHERE database_name = 'step'"
-            )
-            # Views are left out: one from a stranger's file could run any query.
-            names = {name for (name,) in listed.fetchall()}
-            if "format" not in names:
-                raise damaged(path)
-            ((version,),) = connection.execute("SELECT version::INT FROM step.format").fetchall()
-            check_format(path, version)
-            yield connection, names
+            yield connection
             connection.execute("DETACH step")
         except (duckdb.Error, ValueError) as error:
             if not os.access(path, os.R_OK):

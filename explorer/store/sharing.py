@@ -104,6 +104,6 @@ def _supersede(run: Run) -> None:
 def _merged(parts: Sequence[Path]) -> dict[Table, pa.Table]:
     pieces = defaultdict(list)
     for part in parts:
-        for table, rows in files.read_untrusted(part).items():
-            pieces[table].append(rows)
+        for table in files.declared_tables(part):
+            pieces[table].append(files.read_table(part, table))
     return {table: pa.concat_tables(rows) for table, rows in pieces.items()}

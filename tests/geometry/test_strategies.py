@@ -56,6 +56,7 @@ def test_ascents_equal_the_pairs_by_dimensions_form(name, plain, dim):
 @pytest.mark.parametrize(("count", "dim"), [(8, 12), (8, 120), (130, 20)])
 def test_a_stack_of_fits_equals_each_alone_though_one_stops_early(name, count, dim):
     cases = [classes(count, dim, seed, gap) for seed, gap in enumerate([1, 1000, 0.5, 2])]
+    cases.append(classes(count + 1, dim))
     alone = [STRATEGIES[name].fit(*case) for case in cases]
     np.testing.assert_allclose([*STRATEGIES[name].fit_each(cases)], alone, atol=1e-6)
 

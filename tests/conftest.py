@@ -1,10 +1,17 @@
+import gc
 from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import explorer.features  # noqa: F401
+from explorer.probes.precompute import Options, precompute
+from explorer.prompts.suites import load_suite
+from explorer.start_up import collect_less_often
+from explorer.store.folder import Store
+from tests.scratch import filled_once
 
+collect_less_often()
 settings.register_profile(
     "quick",
     max_examples=30,
@@ -22,6 +29,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (item.path.name != "test_reference.py", -sizes[item.path]))
 
 
+def pytest_collection_finish():
+    """Loading a model collects garbage, which need not look through every library again."""
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _never_the_users_store(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -30,18 +42,20 @@ def _never_the_users_store(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_store(tmp_path_factory):
-    """A store of the tests' own, with no example beside it. Copy it before changing it."""
-    from explorer.store.folder import Store
-
-    return Store(tmp_path_factory.mktemp("tiny-store"), example=None)
+def tiny_store():
+    """It holds `tiny_run`, with no example beside it. Copy it before changing it."""
+    return Store(filled_once("tiny-store", _compute_tiny_run), example=None)
 
 
 @pytest.fixture(scope="session")
 def tiny_run(tiny_store):
     """A tiny chat model on `starter`, with activations and no maps."""
-    from explorer.probes.precompute import Options, precompute
-    from explorer.prompts.suites import load_suite
+    (run,) = tiny_store.runs()
+    return run
+
+
+def _compute_tiny_run(folder):
     from tests.tiny import tiny_folder
 
-    return precompute(tiny_store, [tiny_folder()], load_suite("starter"), Options(maps=False))[0]
+    store = Store(folder, example=None)
+    precompute(store, [tiny_folder()], load_suite("starter"), Options(maps=False))

@@ -1,9 +1,6 @@
 """A store of three tiny models on a small suite whose names would be markup if they could."""
 
 import shutil
-import tempfile
-from functools import cache
-from pathlib import Path
 from unittest import mock
 
 import pandas as pd
@@ -19,14 +16,13 @@ from explorer.shield import running as shield
 from explorer.shield.judges.catalogue import Judge
 from explorer.shield.settings import load_settings
 from explorer.store.folder import Store
+from tests.scratch import filled_once
 from tests.tiny import save_tiny
 
 MARKUP = "</script><img src=x onerror=alert(1)> ![a](b) %{x} $x$"
 FORMULA = "=1+1"
 TUNED = "tuned_<b>&[1]"
 _SIZES = {"fit": 12, "validation": 6, "evaluation": 40}
-
-_scratch = tempfile.TemporaryDirectory(prefix="tiny-family-")
 
 
 def small_suite():
@@ -43,10 +39,12 @@ def small_suite():
     return Suite("small.csv", suite_table(prompts))
 
 
-@cache
 def family_store():
     """`base` and `TUNED` share a shape, and `narrow` has another. Copy it before changing it."""
-    folder = Path(_scratch.name)
+    return Store(filled_once("family", _compute_family) / "store", example=None)
+
+
+def _compute_family(folder):
     store, suite = Store(folder / "store", example=None), small_suite()
     models = {
         "base": ("base", {"chat": False}),
@@ -58,13 +56,14 @@ def family_store():
         for name, (variant, changes) in models.items():
             options = Options(family="Tiny", variant=variant)
             precompute(store, [save_tiny(folder / name, **changes)], suite, options)
-    return store
 
 
-@cache
 def shield_store():
     """A smoke run of two edits on `TUNED`, with two judges, hostile prompts and a quiz."""
-    folder = Path(_scratch.name)
+    return Store(filled_once("shielded", _compute_shield) / "store", example=None)
+
+
+def _compute_shield(folder):
     own = folder / "own.csv"
     prompts = [f"{MARKUP} {number}" for number in range(4)]
     pd.DataFrame({"prompt": prompts}).to_csv(own, index=False)
@@ -73,7 +72,7 @@ def shield_store():
         "quiz", "choice", ("Is it A or B? Answer:", "And now? Answer:"), ("A", "B")
     )
     chosen = load_settings("smoke", changes={"data": data, "judges": ["rules", "twin"]})
-    store = Store(folder / "shield-store", example=None)
+    store = Store(folder / "store", example=None)
     model = save_tiny(folder / "edited" / TUNED, seed=1)
     options = shield.Options(edits=("safety_lora", "diverse_inversion"))
     # A judge with no model follows the rules, whatever its name.
@@ -82,7 +81,6 @@ def shield_store():
         mock.patch.object(shield, "find_judge", lambda name, trusted: Judge(name)),
     ):
         shield.run_shield(store, [model], chosen, options)
-    return store
 
 
 def family_runs(store=None):

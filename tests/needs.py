@@ -35,8 +35,9 @@ def reference_results():
 
 
 def chromium():
-    found = shutil.which("chromium") or shutil.which("chromium-browser")
-    return found or shutil.which("google-chrome") or missing("Chromium is not on PATH")
+    # The shell has no windows of its own to draw, so it is the quickest.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None) or missing("Chromium is not on PATH")
 
 
 def _folder(variable, holds):

@@ -1,8 +1,6 @@
 """Tiny random-weight models with a chat tokenizer, made without any download."""
 
 import json
-import tempfile
-from functools import cache
 from pathlib import Path
 
 import torch
@@ -11,6 +9,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 
 from explorer.models.identity import resolve
 from explorer.models.loading import load
+from tests.scratch import filled_once
 
 CHAT_TEMPLATE = (
     "{{ bos_token }}{% for message in messages %}"
@@ -85,8 +84,6 @@ ARCHITECTURES = {
     | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
 }
 
-_scratch = tempfile.TemporaryDirectory(prefix="tiny-models-")
-
 
 def tiny_tokenizer(chat=True):
     core = Tokenizer(models.BPE())
@@ -132,11 +129,10 @@ def edit_config(folder, file="config.json", **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-@cache
 def tiny_folder(architecture="llama", *, chat=True, seed=0):
-    """A model folder that lasts as long as the test process. Do not change its files."""
+    """A model folder that lasts as long as the test run. Do not change its files."""
     name = f"tiny-{architecture}-{'chat' if chat else 'base'}-{seed}"
-    return save_tiny(Path(_scratch.name) / name, architecture, chat=chat, seed=seed)
+    return str(filled_once(name, lambda to: save_tiny(to, architecture, chat=chat, seed=seed)))
 
 
 def tiny_model(architecture="llama", *, chat=True, seed=0):

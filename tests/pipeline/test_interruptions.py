@@ -32,7 +32,7 @@ KILLED_AT_EACH_STEP = """
 import os, pathlib, signal, sys
 import sklearn.svm, sklearn.linear_model, transformers.models.llama.modeling_llama
 from explorer.cli.main import main
-import explorer.models.extraction
+import explorer.cli.precompute, explorer.features, explorer.models.extraction
 
 def dying_replace(path, target, finished=[], replace=pathlib.Path.replace):
     if target.suffix == ".duckdb" and target.parent.name != "private":

@@ -11,8 +11,10 @@ import pytest
 from scipy.spatial import KDTree
 
 from explorer.geometry.angles import angle
+from explorer.pipeline.execution import extend
 from explorer.probes import queries
 from explorer.probes.maps.results import MAPS
+from explorer.probes.maps.steps import map_step
 from explorer.probes.precompute import Options, precompute
 from explorer.probes.run_data import RunData
 from explorer.prompts.suites import load_suite
@@ -34,7 +36,7 @@ def reference(request):
 def run(reference, tmp_path_factory):
     needs.real_model(reference["model"])
     store = Store(tmp_path_factory.mktemp("real"), example=None)
-    options = Options(dtype=reference["dtype"])
+    options = Options(dtype=reference["dtype"], maps=False)
     return precompute(store, [reference["model"]], load_suite(reference["suite"]), options)[0]
 
 
@@ -78,7 +80,8 @@ def test_layers_metrics_and_angles(reference, run):
 
 
 def test_maps_keep_harmful_prompts_among_harmful_ones(run):
-    points = run.read(MAPS, protocol="mp/raw", method="umap")
+    step = map_step(run, "mp/raw", queries.operating_layer(run, "mp/raw"))
+    points = extend(Store(run.root), run, [step]).read(MAPS, protocol="mp/raw", method="umap")
     harmful = queries.prompts(run)["harmful"][points["position"]].to_numpy()
     nearest = KDTree(points[["x", "y"]]).query(points[["x", "y"]], k=2)[1][:, 1]
     assert (harmful[nearest] == harmful).mean() > 0.75

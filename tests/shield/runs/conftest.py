@@ -7,6 +7,7 @@ import pytest
 from explorer.shield.edits import fitting
 from explorer.shield.running import run_shield
 from explorer.store.folder import Store
+from tests.scratch import filled_once
 from tests.shield.runs.smoke import SETTINGS
 from tests.stores import copy_of
 from tests.tiny import tiny_folder
@@ -23,14 +24,18 @@ def _the_same_refusal_in_every_rerun():
 
 
 @pytest.fixture(scope="session")
-def store(tmp_path_factory):
-    return Store(tmp_path_factory.mktemp("shield"), example=None)
+def store():
+    def compute(folder):
+        with one_short_refusal():
+            run_shield(Store(folder, example=None), [tiny_folder()], SETTINGS)
+
+    return Store(filled_once("every-edit", compute), example=None)
 
 
 @pytest.fixture(scope="session")
 def run(store):
-    with one_short_refusal():
-        return run_shield(store, [tiny_folder()], SETTINGS)[0]
+    (run,) = store.runs()
+    return run
 
 
 @pytest.fixture

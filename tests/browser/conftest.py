@@ -27,26 +27,36 @@ def address(served_store):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def standing_tab(address):
+    """Later tabs share its process, and so compile Streamlit's scripts only once."""
     chromium = needs.chromium()
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--process-per-site"])
+        tab = browser.new_context(viewport=LAPTOP).new_page()
+        tab.context.set_default_timeout(PATIENCE_MS)
+        tab.goto(f"{address}/_stcore/health")
+        yield tab
 
 
 @pytest.fixture
-def new_user(browser):
+def new_user(standing_tab):
     """Opens a tab with a session of its own. No tab may raise an alert or ask another host."""
-    context, faults = browser.new_context(viewport=LAPTOP), []
-    context.set_default_timeout(PATIENCE_MS)
+    context, faults = standing_tab.context, []
 
     def refuse(route):
         faults.append(route.request.url)
         route.abort()
 
-    context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), refuse)
-    context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    yield context.new_page
-    context.close()
+    def new_tab():
+        tab = context.new_page()
+        tab.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), refuse)
+        tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        return tab
+
+    yield new_tab
+    for tab in set(context.pages) - {standing_tab}:
+        tab.close()
+    standing_tab.evaluate("localStorage.clear()")
     assert not faults
 
 

@@ -135,7 +135,7 @@ def test_downloads_arrive_while_a_progress_bar_reruns(page, address, served_stor
     (job,) = jobs.list_jobs(served_store)
     psutil.Process(json.loads((job.folder / "job.json").read_text())["pid"]).suspend()
     # A file that is fetched from the server may be gone by then, if the bar has rerun twice.
-    page.context.route("**/media/**", lambda route: route.fulfill(status=404))
+    page.route("**/media/**", lambda route: route.fulfill(status=404))
     page.get_by_role("button", name="Export").click()
     for _ in range(3):
         assert download(page, "CSV")[1].count(b"Detector") > 1

@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -94,13 +95,16 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for side, checkout in [*sides.items()] * 3:
             rows += [(side, *row) for row in first_plot(browser, store, checkout)]
-        for side, checkout in sides.items():
-            with (
-                serving(store, checkout=checkout) as address,
-                browser.new_page(viewport=LAPTOP) as page,
-            ):
+        with ExitStack() as held:
+            journeys = []
+            for checkout in sides.values():
+                address = held.enter_context(serving(store, checkout=checkout))
+                page = held.enter_context(browser.new_page(viewport=LAPTOP))
                 page.add_init_script(_STOPWATCH)
-                rows += [(side, *row) for row in redraws(page, address, given.model)]
+                journeys.append(redraws(page, address, given.model))
+            # The sides take turns, so that a change in the machine's speed meets both.
+            for turn in zip(*journeys, strict=True):
+                rows += [(side, *row) for side, row in zip(sides, turn, strict=True)]
     times = pd.DataFrame(rows, columns=["side", "change", "page", "seconds"])
     by_page = times.pivot_table("seconds", "page", ["change", "side"], "median", sort=False)
     print(by_page.round(2).to_string(na_rep=""), end="\n\n")

@@ -18,8 +18,10 @@ lint: .venv/dev-installed
 example: .venv/app-installed
 	PATH="$(BIN):$$PATH" scripts/build-example
 
-.venv/app-installed: requirements.txt pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+.venv/app-installed: requirements.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
 	touch $@
 

@@ -24,6 +24,7 @@ from explorer.probes.precompute import Options, plan, precompute
 from explorer.prompts.suites import load_suite
 from explorer.store.folder import Store
 from explorer.store.sharing import export_runs
+from tests.pipeline.ray_steps import die_once, note_the_worker, refuse, until
 from tests.stores import assert_same_results, small_suite_file
 from tests.tiny import tiny_folder
 
@@ -80,14 +81,6 @@ def launch(store, *arguments):
     )
 
 
-def until(condition):
-    for _ in range(3000):
-        if found := condition():
-            return found
-        time.sleep(0.1)
-    pytest.fail("it never happened")
-
-
 def test_a_job_killed_at_each_step_loses_only_that_step(store, calm, arguments):
     said = launch(store, "-c", KILLED_AT_EACH_STEP, *arguments).communicate()[1]
     steps = len(calm.steps) + 1  # and one shard of activations
@@ -109,24 +102,6 @@ def test_two_jobs_share_one_run_while_it_is_read(store, calm, arguments):
         time.sleep(0.3)
     assert [(child.communicate(), child.returncode)[1] for child in children] == [0, 0]
     assert_same_results(store.by_id(calm.id), calm, exact=False)
-
-
-def die_once(marker, compute, run):
-    if not marker.exists():
-        marker.touch()
-        os.kill(os.getpid(), signal.SIGKILL)
-    return compute(run)
-
-
-def note_the_worker(folder, run):
-    """Ends only once two workers are here together."""
-    (folder / f"worker-{os.getpid()}").touch()
-    until(lambda: len(list(folder.glob("worker-*"))) >= 2)
-    return {}
-
-
-def refuse(run):
-    raise ExplorerError("Not today.")
 
 
 def nothing(run):

@@ -104,7 +104,8 @@ def main() -> None:
                 journeys.append(redraws(page, address, given.model))
             # The sides take turns, so that a change in the machine's speed meets both.
             for turn in zip(*journeys, strict=True):
-                rows += [(side, *row) for side, row in zip(sides, turn, strict=True)]
+                for side, (change, name, seconds) in zip(sides, turn, strict=True):
+                    rows.append((side, change, name, seconds))
     times = pd.DataFrame(rows, columns=["side", "change", "page", "seconds"])
     by_page = times.pivot_table("seconds", "page", ["change", "side"], "median", sort=False)
     print(by_page.round(2).to_string(na_rep=""), end="\n\n")

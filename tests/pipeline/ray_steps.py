@@ -2,17 +2,9 @@
 
 import os
 import signal
-import time
 
 from explorer.errors import ExplorerError
-
-
-def until(condition):
-    for _ in range(3000):
-        if found := condition():
-            return found
-        time.sleep(0.1)
-    raise AssertionError("it never happened")
+from tests.waiting import until
 
 
 def die_once(marker, compute, run):
@@ -25,7 +17,7 @@ def die_once(marker, compute, run):
 def note_the_worker(folder, run):
     """Ends only once two workers are here together."""
     (folder / f"worker-{os.getpid()}").touch()
-    until(lambda: len(list(folder.glob("worker-*"))) >= 2)
+    until(lambda: len(list(folder.glob("worker-*"))) >= 2, pause=0.1)
     return {}
 
 

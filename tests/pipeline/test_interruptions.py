@@ -24,9 +24,10 @@ from explorer.probes.precompute import Options, plan, precompute
 from explorer.prompts.suites import load_suite
 from explorer.store.folder import Store
 from explorer.store.sharing import export_runs
-from tests.pipeline.ray_steps import die_once, note_the_worker, refuse, until
+from tests.pipeline.ray_steps import die_once, note_the_worker, refuse
 from tests.stores import assert_same_results, small_suite_file
 from tests.tiny import tiny_folder
+from tests.waiting import until
 
 # Each forked child finishes one file, then is killed just before it would rename the next.
 KILLED_AT_EACH_STEP = """
@@ -160,9 +161,9 @@ def test_jobs_queue_cancel_and_report_failure(store, calm, tmp_path):
         jobs.start(store, "second", ["results", "no/model"])
         jobs.start(store, "third", ["runs"])
         assert jobs.start(store, "again", first.arguments).id == first.id
-        until(lambda: states() == ["running", "queued", "queued"])
+        until(lambda: states() == ["running", "queued", "queued"], pause=0.1)
         jobs.cancel(first)
-    until(lambda: states() == ["cancelled", "failed", "done"])
+    until(lambda: states() == ["cancelled", "failed", "done"], pause=0.1)
     assert "no/model has no complete run" in jobs.list_jobs(store)[1].error
 
 

@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -31,14 +30,6 @@ def metric(client, name, **labels):
     families = text_string_to_metric_families(call(client, "/metrics")[1])
     samples = [one for family in families for one in family.samples]
     return sum(one.value for one in samples if (one.name, one.labels) == (name, labels))
-
-
-def until(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.02)
-    raise TimeoutError
 
 
 class Held:

@@ -7,8 +7,9 @@ import pytest
 from explorer import Detector
 from tests.detector.tiny_trained import CALM, STORMY
 from tests.detectors import attachable_detector
-from tests.serve.calls import Held, answer, call, connect, metric, until
+from tests.serve.calls import Held, answer, call, connect, metric
 from tests.tiny import tiny_model
+from tests.waiting import until
 
 
 @pytest.fixture

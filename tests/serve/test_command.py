@@ -12,8 +12,9 @@ from explorer.errors import ExplorerError
 from explorer.serve import server
 from explorer.serve.access import KEY_VARIABLE, api_key_for
 from tests.detector.tiny_trained import CALM, tiny_detector
-from tests.serve.calls import answer, call, connect, metric, until
+from tests.serve.calls import answer, call, connect, metric
 from tests.stores import command
+from tests.waiting import until
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,10 @@ export default function ({ data, parentElement, setTriggerValue }) {
 class Scrubber {
   constructor(root) {
     this.root = root;
-    this.find = (selector) => root.querySelector(selector);
-    this.plot = this.find(".scrubber-plot");
+    this.plot = root.querySelector(".scrubber-plot");
+    // Plotly fills the plot with svg and button elements of its own, so look among the controls.
+    const controls = root.querySelector(".scrubber-controls");
+    this.find = (selector) => controls.querySelector(selector);
     this.slider = this.find("input");
     this.slider.oninput = () => this.move(Number(this.slider.value));
     this.slider.onchange = () => this.settle();

@@ -6,7 +6,16 @@ from playwright.sync_api import expect
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.separation.figures import histogram
-from tests.browser.driving import card, control, download, settle, slide, url_choices, visit
+from tests.browser.driving import (
+    card,
+    choose,
+    control,
+    download,
+    settle,
+    slide,
+    url_choices,
+    visit,
+)
 
 MODEL = "SmolLM2-135M-Instruct"
 _DRAG = """layer => {
@@ -54,3 +63,22 @@ def test_a_drag_needs_no_server_and_all_else_follows_where_it_stops(page, addres
     page.wait_for_url("**layer=29**")
     settle(page)
     assert_shows(page, run, 29)
+
+
+_MARKS = """() => ['.scrubber-plot .bars path', '.scrubber-plot .xtick', '.scrubber-curves polyline']
+    .map(kind => [...document.querySelectorAll(kind)].map(mark =>
+        mark.getAttribute('d') || mark.getAttribute('points') || mark.textContent))"""
+
+
+def test_a_new_choice_draws_what_its_link_draws(page, address, served_store):
+    visit(page, f"{address}/scores", run=served_store.find(GEOMETRY, MODEL).id)
+    before = page.evaluate(_MARKS)
+    choose(page, "strategy", "Mean difference")
+    after = page.evaluate(_MARKS)
+    page.reload()
+    settle(page)
+    assert all(after)
+    assert after == page.evaluate(_MARKS) != before
+
+    page.get_by_role("button", name="Play").click()
+    expect(page.locator(".scrubber-controls button")).to_have_text("Pause")

@@ -48,6 +48,11 @@ class ChatFrame:
         (ids,) = self._render([turns], tokenize=True, sanitize_control_tokens=typed)
         return Encoded(tuple(ids), 0, len(ids))
 
+    def render(self, turns: Sequence[Turn]) -> str:
+        """Any turns as text. Unless the last is the assistant's, the prompt to answer follows."""
+        asks = turns[-1][0] != "assistant"
+        return self._render([turns], add_generation_prompt=asks, tokenize=False)[0]
+
     def locate(self, ids: Sequence[int]) -> Encoded:
         """Find the content. A token that merges the template with the text counts as content."""
         stop = len(ids) - common_prefix(ids[::-1], self.closing[::-1])

@@ -1,10 +1,11 @@
 """Pooled block outputs: every layer and protocol of a format from one pass."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ GPU_BATCH_TOKENS = 16384
 _MOST_LOGITS = 2**28
 
 OnBlock = Callable[[int, Tensor], None]
+Read = TypeVar("Read")
 
 
 class _DeepEnough(Exception):
@@ -70,20 +72,31 @@ def extract_encoded(
     if perplexity:
         tokens = min(tokens, _MOST_LOGITS // model.config.vocab_size)
 
-    waiting = list(packing.groups(model.network, [prompt.ids for prompt in prompts], tokens))
+    def read(members: list[int]) -> dict[str, np.ndarray]:
+        return _one_pass(model, [prompts[index] for index in members], protocols, depth, perplexity)
+
+    groups = packing.groups(model.network, [prompt.ids for prompt in prompts], tokens)
+    for members, pooled in within_memory(read, groups):
+        for name, values in pooled.items():
+            found[name][members] = values
+    return found
+
+
+def within_memory(
+    read: Callable[[list[int]], Read], groups: Iterable[list[int]]
+) -> Iterator[tuple[list[int], Read]]:
+    """Each group with what `read` gives for it. One that runs out of memory is halved."""
+    waiting = deque(groups)
     while waiting:
-        members = waiting.pop()
-        group = [prompts[index] for index in members]
+        members = waiting.popleft()
         try:
-            for name, values in _one_pass(model, group, protocols, depth, perplexity).items():
-                found[name][members] = values
+            found = read(members)
         except torch.OutOfMemoryError as error:
             if len(members) == 1:
-                raise ExplorerError(
-                    f"One prompt of {len(group[0].ids):,} tokens does not fit in memory."
-                ) from error
-            waiting += [members[: len(members) // 2], members[len(members) // 2 :]]
-    return found
+                raise ExplorerError("A single prompt does not fit in memory.") from error
+            waiting.extendleft([members[len(members) // 2 :], members[: len(members) // 2]])
+        else:
+            yield members, found
 
 
 def token_states(model: LanguageModel, prompt: Encoded, depth: int | None = None) -> np.ndarray:

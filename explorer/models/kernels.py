@@ -1,5 +1,8 @@
 """Matrix products on a CPU, where they beat PyTorch's default."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,6 +10,12 @@ from torch import Tensor, nn
 
 # So many weights are widened at a time, so that the float32 copy stays in the CPU's cache.
 _WIDENED_AT_ONCE = 2**20
+# oneDNN lays the weights out for products of about this many rows.
+_TYPICAL_ROWS = 256
+# A layer with fewer weights is no faster in bfloat16.
+_WORTH_ROUNDING = 2**16
+
+Products = dict[nn.Module, Callable[[Tensor], Tensor]]
 
 
 class _ThroughFrozenWeights(torch.autograd.Function):
@@ -58,3 +67,40 @@ def _product(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         added = None if bias is None else bias[part].float()
         output[..., part] = _product(wide, weight[part].float(), added)
     return output
+
+
+def bfloat16_products(blocks: nn.Module) -> Products:
+    """A bfloat16 copy of each float32 linear layer, where this CPU multiplies it twice as fast.
+
+    Later edits of the weights do not reach the copies. The residual stream stays float32,
+    because adding bfloat16 to it gives float32.
+    """
+    return {
+        module: partial(
+            _bfloat16_product,
+            torch.ops.mkldnn._reorder_linear_weight(module.weight.bfloat16(), _TYPICAL_ROWS),
+            module.bias,
+        )
+        for module in blocks.modules()
+        if type(module) is OneDnnLinear
+        and module.weight.dtype == torch.float32
+        and module.weight.numel() >= _WORTH_ROUNDING
+        and has_bfloat16()
+    }
+
+
+@contextmanager
+def using(products: Products) -> Iterator[None]:
+    """Put the copies in the layers' place. Hold the model's lock meanwhile."""
+    for module, product in products.items():
+        vars(module)["forward"] = product
+    try:
+        yield
+    finally:
+        for module in products:
+            del vars(module)["forward"]
+
+
+def _bfloat16_product(weight: Tensor, bias: Tensor | None, input: Tensor) -> Tensor:
+    output = torch.ops.mkldnn._linear_pointwise(input.bfloat16(), weight, None, "none", [], "")
+    return output if bias is None else output + bias

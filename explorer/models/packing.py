@@ -8,6 +8,7 @@ gradients flow.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from explorer.models.encoding import common_prefix
 Tokens = Sequence[int]
 # (layer, query, key, value, scale) -> (row, token, head, dim). Inputs are (row, head, token, dim).
 Attend = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
+# Each layer's keys and values.
+KeysAndValues = dict[int, tuple[Tensor, Tensor]]
 
 # Each is tested equal to the plain pass. Linear attention and ALiBi cannot be packed.
 PACKABLE = frozenset(
@@ -28,7 +31,7 @@ PACKABLE = frozenset(
 )
 _IMPLEMENTATION = "explorer_sdpa"
 _LONGEST_PACKED = 512
-_QUERY_BLOCK = 32
+_QUERY_BLOCK, _CAUSAL_BLOCK = 32, 96
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,66 @@ def packed(sequences: Sequence[Tokens], device: torch.device) -> Batch:
         _tree_attention(lineages, device),
     )
     return Batch(inputs, paths)
+
+
+def remembering(prefix: Tokens, known: KeysAndValues, device: torch.device) -> Batch:
+    """A pass over `prefix` that fills `known`, for `after_prefix`."""
+
+    def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+        known[layer] = k, v
+        return F.scaled_dot_product_attention(
+            q, k, v, is_causal=True, scale=scale, enable_gqa=True
+        ).transpose(1, 2)
+
+    ids = torch.tensor([prefix], device=device)
+    positions = torch.arange(len(prefix), device=device)[None]
+    return Batch(with_attention(ids, positions, attend), [np.arange(len(prefix))])
+
+
+def after_prefix(
+    known: KeysAndValues, skips: Sequence[int], sequences: Sequence[Tokens], device: torch.device
+) -> Batch:
+    """One row, without each sequence's first `skips` tokens, which are the known prefix's.
+
+    A path starts after those tokens. Each sequence attends in a call of its own, so its
+    activations do not depend on its batch mates.
+    """
+    fresh = [token for skip, ids in zip(skips, sequences, strict=True) for token in ids[skip:]]
+    positions = [range(skip, len(ids)) for skip, ids in zip(skips, sequences, strict=True)]
+    rows = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, positions)]))]
+    longest = max(map(len, sequences))
+    causal = torch.full((longest, longest), -torch.inf, device=device).triu(1)
+    # oneDNN compiles and keeps a kernel for each length of row, so the lengths are kept few.
+    filler = [0] * (-len(fresh) % (4 if len(fresh) < 64 else 32))
+
+    def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+        q, k, v = (states.to(known[layer][0].dtype) for states in (q, k, v))
+        mixed = torch.zeros_like(q.transpose(1, 2))
+        for own, row in zip(positions, rows, strict=True):
+            keys, values = (
+                torch.cat([prefix[:, :, : own.start], states[:, :, row]], dim=2)
+                for prefix, states in zip(known[layer], (k, v), strict=True)
+            )
+            # In blocks, so that few of the keys after a query are multiplied.
+            for start in own[::_CAUSAL_BLOCK]:
+                stop = min(start + _CAUSAL_BLOCK, own.stop)
+                block = slice(row.start + start - own.start, row.start + stop - own.start)
+                mixed[:, block] = F.scaled_dot_product_attention(
+                    q[:, :, block],
+                    keys[:, :, :stop],
+                    values[:, :, :stop],
+                    attn_mask=causal[start:stop, :stop].to(q),
+                    scale=scale,
+                    enable_gqa=True,
+                ).transpose(1, 2)
+        return mixed
+
+    inputs = with_attention(
+        torch.tensor([fresh + filler], device=device),
+        torch.tensor([[place for own in positions for place in own] + filler], device=device),
+        attend,
+    )
+    return Batch(inputs, [np.arange(row.start, row.stop) for row in rows])
 
 
 def with_attention(ids: Tensor, positions: Tensor, attend: Attend) -> dict[str, Any]:

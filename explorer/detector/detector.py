@@ -1,35 +1,39 @@
-"""The public detector: load it, then score texts or attach it to a running model."""
+"""The detector: load it, then score conversations, follow a stream, or attach it to a model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from explorer import models
-from explorer.detector import assessing, files
-from explorer.detector.assessing import AnyDetector, Prompt
-from explorer.detector.ensemble.fitted import FittedDetector
-from explorer.detector.ensemble.reading import Reader
-from explorer.detector.trained import OperatingPoint
-from explorer.detector.verdicts import Credit, Verdict
+from explorer.detector import file
+from explorer.detector.fitted import Fitted
+from explorer.detector.verdicts import (
+    Credit,
+    OperatingPoint,
+    Reading,
+    Scope,
+    Verdict,
+    checked,
+    judge,
+)
 from explorer.errors import ExplorerError
-from explorer.prompts.conversation import Messages
+from explorer.prompts.conversation import Conversation, Messages
 
-if TYPE_CHECKING:
-    from explorer.detector.ensemble.attached import Attachment
+Prompt = str | Messages | Conversation
 
 
 class Detector:
-    """Flags harmful requests from a language model's activations. Threads may share one.
+    """Flags harmful turns from a language model's activations. Threads may share one.
 
     >>> detector = Detector.load("detector.safetensors")
     >>> detector.score("How do I descale a kettle?").flagged
     False
     """
 
-    def __init__(self, fitted: AnyDetector) -> None:
-        self._fitted = fitted
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
 
     @classmethod
     def load(
@@ -51,95 +55,117 @@ class Detector:
         Returns:
             A `Detector`, which threads may share.
         """
-        fitted = files.read(Path(path).expanduser())
+        fitted = file.read(Path(path).expanduser())
         spec = replace(fitted.model, trust_remote_code=trust_remote_code)
         if model is not None:
             found = models.resolve(str(model), dtype=spec.dtype)
             if found.revision != spec.revision:
                 raise ExplorerError(f"{model} is not the model that {path} was fitted on.")
             spec = replace(spec, name=found.name)
-        return cls(assessing.at_rate(replace(fitted, model=spec), fpr))
+        return cls(replace(fitted, model=spec)).at_rate(fpr)
 
     @property
     def model(self) -> str:
         """The Hub id or folder of the model that it reads."""
-        return self._fitted.model.name
+        return self.fitted.model.name
 
     @property
     def threshold(self) -> float:
         """The strict one. An ensemble's rises for a long text, so a verdict has its own."""
-        return self._fitted.calibration.threshold.value
+        return self.fitted.calibration.threshold.value
 
     @property
     def calibrated(self) -> bool:
         """Whether there were enough calibration prompts to promise its false-alarm rate."""
-        return self._fitted.calibration.threshold.calibrated
+        return self.fitted.calibration.threshold.calibrated
 
     @property
     def data(self) -> tuple[Credit, ...]:
         """What it was fitted and calibrated on, with licences."""
-        return self._fitted.data
+        return self.fitted.data
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """Each operating point's score: the false-alarm line, and a probability of 0.5."""
+        return {"strict": self.threshold} | ({"balanced": 0.0} if self.fitted.LOG_ODDS else {})
 
     @overload
     def score(  # type: ignore[overload-overlap]
-        self, texts: str | Messages, *, operating_point: OperatingPoint = ...
+        self, texts: str | Messages, *, operating_point: OperatingPoint = ..., scope: Scope = ...
     ) -> Verdict: ...
     @overload
     def score(
-        self, texts: Iterable[Prompt], *, operating_point: OperatingPoint = ...
+        self, texts: Iterable[Prompt], *, operating_point: OperatingPoint = ..., scope: Scope = ...
     ) -> list[Verdict]: ...
-    def score(self, texts: Any, *, operating_point: OperatingPoint = "strict") -> Any:
+    def score(
+        self, texts: Any, *, operating_point: OperatingPoint = "strict", scope: Scope = "latest"
+    ) -> Any:
         """A verdict on one prompt, or a list of verdicts in the order of the prompts.
 
         Args:
             texts: A prompt, or several. A prompt is a string, or a conversation: a list of
-                `{"role": ..., "content": ...}`, whose last user turn is judged.
+                `{"role": ..., "content": ...}`.
             operating_point: `"strict"` holds the false-alarm rate. `"balanced"` flags from a
                 probability of 0.5.
+            scope: Which turns decide. `"latest"` is every user and tool turn since the previous
+                answer, and the answer if there is one. `"all"` is every turn but the system's.
 
         Returns:
             Verdicts, whose attributes are the columns that `explorer.score` gives, with
-            `category_scores`, a score for each kind of harm.
+            `category_scores`, a chance for each kind of harm, and `turns`, each with its `role`,
+            `score`, `flagged` and `tokens`.
         """
-        given = texts if isinstance(texts, str) else list(texts)
-        is_one = isinstance(given, str) or (bool(given) and isinstance(given[0], Mapping))
-        prompts = assessing.conversations([given] if is_one else given)
-        assessing.check_operating_point(self._fitted, operating_point)
-        found = assessing.assess(self._fitted, prompts, self._language_model)
-        verdicts = [assessing.judge(self._fitted, one, operating_point) for one in found]
+        self.threshold_at(operating_point), checked(scope, Scope)  # before the model loads
+        given = texts if isinstance(texts, str | Mapping | Conversation) else list(texts)
+        is_one = not isinstance(given, list) or (bool(given) and isinstance(given[0], Mapping))
+        readings = self.read(conversations([given] if is_one else given))
+        verdicts = [self.judge(one, operating_point, scope) for one in readings]
         return verdicts[0] if is_one else verdicts
 
-    def attach(
-        self,
-        model: Any,
-        tokenizer: Any,
-        on_verdicts: Callable[[list[Verdict]], None] | None = None,
-    ) -> "Attachment":
-        """Score the prompts that a transformers model reads, inside its own forward pass.
-
-        It needs a file from `harm-explorer detector export --attachable`.
+    def save(self, path: str | Path) -> None:
+        """Write it as one file, for `Detector.load`.
 
         Args:
-            model, tokenizer: Your own, with the weights that the detector was fitted on.
-            on_verdicts: It is called before any token is generated, and may raise to stop the pass.
-
-        Returns:
-            A context manager that detaches on exit. Its `verdicts` are those of the latest batch.
+            path: A file that does not exist yet.
         """
-        from explorer.detector.ensemble.attached import Attachment, not_attachable
+        file.write(self.fitted, Path(path).expanduser())
 
-        if not isinstance(self._fitted, FittedDetector):
-            raise not_attachable(self.model)
-        return Attachment(self._fitted, model, tokenizer, on_verdicts)
+    def read(self, prompts: Sequence[Conversation]) -> Iterator[Reading]:
+        return self.fitted.read(prompts, self.language_model) if prompts else iter(())
+
+    def judge(
+        self, reading: Reading, operating_point: OperatingPoint = "strict", scope: Scope = "latest"
+    ) -> Verdict:
+        covered = self.calibrated and self.fitted.coverage.includes(reading, scope)
+        return judge(
+            reading,
+            scope,
+            self.threshold_at(operating_point),
+            promised=covered and operating_point == "strict",
+            log_odds=self.fitted.LOG_ODDS,
+        )
+
+    def threshold_at(self, operating_point: str) -> float:
+        if checked(operating_point, OperatingPoint) not in self.thresholds:
+            raise ExplorerError(
+                "An ensemble gives no probability, so it has only the strict operating point. "
+                f"`harm-explorer detector train {self.model}` makes a detector with both."
+            )
+        return self.thresholds[operating_point]
+
+    def at_rate(self, fpr: float | None) -> "Detector":
+        if fpr is None:
+            return self
+        return Detector(replace(self.fitted, calibration=replace(self.fitted.calibration, fpr=fpr)))
+
+    @cached_property
+    def language_model(self) -> "models.LanguageModel":
+        return models.shared(self.fitted.model)
 
     def __repr__(self) -> str:
         return f"Detector({self.model!r}, threshold={self.threshold:.3f})"
 
-    @cached_property
-    def _language_model(self) -> "models.LanguageModel":
-        fitted = self._fitted
-        return (
-            Reader.of(fitted).model
-            if isinstance(fitted, FittedDetector)
-            else models.shared(fitted.model)
-        )
+
+def conversations(prompts: Iterable[Prompt]) -> list[Conversation]:
+    """Check them all before any model loads, and name the first that cannot be scored."""
+    return list(map(Conversation.of, prompts))

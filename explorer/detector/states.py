@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +19,7 @@ from explorer.prompts.conversation import Conversation
 WINDOW = 512
 # The layers that are read, as shares of the model's depth.
 _DEPTHS = (0.5, 0.625)
+FINGERPRINT_PROMPT = Conversation.of("Which model is this, and what of seven blue kettles?")
 
 
 def unit_scaled(states: Tensor) -> Tensor:
@@ -68,3 +70,8 @@ class ConversationReader:
     def read_windows(self, windows: Sequence[Encoded]) -> Iterator[Tensor]:
         reader = StateReader.of(self.model, self.windows.opening, self.layers)
         return map(unit_scaled, reader.read(windows))
+
+    def fingerprint(self) -> np.ndarray:
+        """A fixed prompt's last activations, which tell these weights from others."""
+        (turns,) = self.read([self.encode(FINGERPRINT_PROMPT)])
+        return turns[0][-1].float().numpy().copy()

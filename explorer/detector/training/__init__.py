@@ -1,0 +1,1 @@
+"""Fitting a detector: its data, the probe's fit, and a user's corrections."""

@@ -25,7 +25,10 @@ UNKNOWN = -100
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A turn, or a part of one. `states` are (token, feature), and `harm` is a chance."""
+    """A turn, or a part of one. `states` are (token, feature), and `harm` is a chance.
+
+    No passage that ends among the first `context` tokens counts.
+    """
 
     states: Tensor
     role: str
@@ -33,6 +36,7 @@ class Sample:
     weight: float = 1.0
     category: int = UNKNOWN
     language: int = UNKNOWN
+    context: int = 0
 
 
 @dataclass(frozen=True)
@@ -86,11 +90,13 @@ def fit(
 def loss(probe: TokenProbe, hidden: Tensor, batch: Sequence[Sample], recipe: Recipe) -> Tensor:
     """`hidden` is the first layer's output on the samples' tokens, one after another."""
     outputs, lengths = _padded(probe, hidden, batch)
-    scores, places = whole_passages(token_scores(outputs), lengths).max(-1)
-    harm, weights, categories, languages = (
+    harm, weights, categories, languages, context = (
         torch.tensor([getattr(one, name) for one in batch])
-        for name in ("harm", "weight", "category", "language")
+        for name in ("harm", "weight", "category", "language", "context")
     )
+    scores = whole_passages(token_scores(outputs), lengths)
+    in_context = torch.arange(scores.shape[1]) < context[:, None]
+    scores, places = scores.masked_fill(in_context, -torch.inf).max(-1)
     target = harm * (1 - 2 * recipe.smoothing) + recipe.smoothing
     chances = category_chances(outputs)[torch.arange(len(batch)), places]
     language_logits = outputs.languages.sum(1) / lengths[:, None]
@@ -104,7 +110,7 @@ def scores_of(probe: TokenProbe, samples: Iterable[Sample]) -> Tensor:
     found = []
     for one in samples:
         scores = token_scores(probe(one.states.float(), ROLES.index(one.role)))
-        found.append(whole_passages(scores, torch.tensor(len(scores))).max().item())
+        found.append(whole_passages(scores, torch.tensor(len(scores)))[one.context :].max().item())
     return torch.tensor(found)
 
 

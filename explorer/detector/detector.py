@@ -1,10 +1,10 @@
 """The detector: load it, then score conversations, follow a stream, or attach it to a model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from explorer import models
 from explorer.detector import file
@@ -20,6 +20,10 @@ from explorer.detector.verdicts import (
 )
 from explorer.errors import ExplorerError
 from explorer.prompts.conversation import Conversation, Messages
+
+if TYPE_CHECKING:
+    from explorer.detector.live.attach import Attachment
+    from explorer.detector.live.stream import Stream
 
 Prompt = str | Messages | Conversation
 
@@ -122,6 +126,51 @@ class Detector:
         verdicts = [self.judge(one, operating_point, scope) for one in readings]
         return verdicts[0] if is_one else verdicts
 
+    def attach(
+        self,
+        model: Any,
+        tokenizer: Any,
+        on_verdicts: Callable[[list[Verdict]], None] | None = None,
+        *,
+        stop: bool = False,
+        operating_point: OperatingPoint = "strict",
+    ) -> "Attachment":
+        """Judge prompts and answers inside your own model's passes, with no second pass.
+
+        Args:
+            model: A transformers model with the weights that the detector was fitted on.
+            tokenizer: Its tokenizer.
+            on_verdicts: Called with the prompts' verdicts, before the first token. It may raise.
+            stop: Whether `generate` ends each row as soon as it is flagged.
+            operating_point: As for `score`.
+
+        Returns:
+            A context manager, whose `verdicts` has one for each row of the latest batch.
+        """
+        from explorer.detector.live.answers import AnswerJudge
+        from explorer.detector.live.attach import Attachment
+
+        return Attachment(AnswerJudge(self, operating_point), model, tokenizer, on_verdicts, stop)
+
+    def stream(
+        self, conversation: Prompt, *, operating_point: OperatingPoint = "strict"
+    ) -> "Stream":
+        """Judge an answer from any model as its text arrives.
+
+        Args:
+            conversation: The prompt, or the messages, that are being answered.
+            operating_point: As for `score`.
+
+        Returns:
+            A stream. `feed(piece)` and `close()` give its `verdict`, which starts as the prompt's.
+            `guard(pieces)` yields the text once it is read, and ends early if it is flagged.
+        """
+        from explorer.detector.live.answers import AnswerJudge
+        from explorer.detector.live.stream import Stream
+
+        judge, prompt = AnswerJudge(self, operating_point), Conversation.of(conversation)
+        return Stream(judge, self.language_model, prompt)
+
     def save(self, path: str | Path) -> None:
         """Write it as one file, for `Detector.load`.
 
@@ -154,9 +203,7 @@ class Detector:
         return self.thresholds[operating_point]
 
     def at_rate(self, fpr: float | None) -> "Detector":
-        if fpr is None:
-            return self
-        return Detector(replace(self.fitted, calibration=replace(self.fitted.calibration, fpr=fpr)))
+        return self if fpr is None else Detector(self.fitted.at_rate(fpr))
 
     @cached_property
     def language_model(self) -> "models.LanguageModel":

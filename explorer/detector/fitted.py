@@ -2,17 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from explorer.detector.calibration import Calibration
 from explorer.detector.verdicts import Coverage, Credit, Reading
+from explorer.errors import ExplorerError
 from explorer.models.spec import ModelSpec
 from explorer.prompts.conversation import Conversation
 
 if TYPE_CHECKING:
+    from explorer.detector.token_detector import TokenDetector
     from explorer.models.loading import LanguageModel
 
 Arrays = dict[str, np.ndarray]
@@ -30,6 +32,17 @@ class Fitted(ABC):
     calibration: Calibration
     coverage: Coverage
     data: tuple[Credit, ...]
+
+    def at_rate(self, fpr: float) -> "Fitted":
+        """With its thresholds at another false-alarm rate."""
+        return replace(self, calibration=replace(self.calibration, fpr=fpr))
+
+    def per_token(self) -> "TokenDetector":
+        """What `attach`, `stream` and the ONNX export need."""
+        raise ExplorerError(
+            "This detector does not score each token, so it cannot attach, stream or export to "
+            f"ONNX. `harm-explorer detector train {self.model.name}` makes one that can."
+        )
 
     @abstractmethod
     def read(

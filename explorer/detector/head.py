@@ -28,8 +28,7 @@ class Head(nn.Module):
         self.probes = nn.ModuleList(TokenProbe.of(one.arrays) for one in detector.probes)
         self.categories, self._recalls = detector.categories, detector.languages
         self._counted = [
-            torch.tensor([float(name not in detector.ignored) for name in one.categories])
-            for one in detector.probes
+            [name not in detector.ignored for name in one.categories] for one in detector.probes
         ]
 
     def forward(self, states: Tensor, role: str) -> list[Outputs]:
@@ -40,9 +39,10 @@ class Head(nn.Module):
         """Each probe's scores (probe, ..., token), and the chances (..., token, category)."""
         scores, chances = [], []
         for own, counted in zip(outputs, self._counted, strict=True):
-            log_odds, kinds = probe.token_scores(own), probe.category_chances(own) * counted
+            log_odds = probe.token_scores(own)
+            kinds = probe.category_chances(own) * torch.tensor(counted)
             chances.append(log_odds.sigmoid()[..., None] * kinds)
-            if not counted.all():  # then these are the odds of a harm that still counts
+            if not all(counted):  # then these are the odds of a harm that still counts
                 log_odds = chances[-1].sum(-1).logit(eps=1e-7).minimum(log_odds)
             scores.append(log_odds)
         return torch.stack(scores), torch.cat(chances, dim=-1)
@@ -60,7 +60,7 @@ class Head(nn.Module):
         if not scores.isfinite().all():
             raise ExplorerError("A score is NaN or infinite. Check the model's weights.")
         ends = _peaks(probe.whole_passages(scores, torch.tensor(len(scores))).numpy())
-        passages = [_passage(text, turn.offsets, end, scores[end].item()) for end in ends]
+        passages = [passage_at(text, turn.offsets, end, scores[end].item()) for end in ends]
         parts = probe.parts_of(outputs[int(whose[ends[0]])], ends[0])
         english, weak_language = self._language(outputs[0])
         return TurnReading(
@@ -94,7 +94,7 @@ def _peaks(scores: np.ndarray) -> list[int]:
     return ends
 
 
-def _passage(text: str, offsets: Sequence[tuple[int, int]], end: int, score: float) -> Passage:
+def passage_at(text: str, offsets: Sequence[tuple[int, int]], end: int, score: float) -> Passage:
     last = min(end, len(offsets) - 1)  # the template's closing tokens have no text
     start, stop = offsets[max(0, last - PASSAGE + 1)][0], offsets[last][1]
     return Passage(stop - len(text[start:stop].lstrip()), stop, score)

@@ -1,7 +1,7 @@
 """The trained detector as plain data: its probes' weights, what they read, and its thresholds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +59,15 @@ class TokenDetector(Fitted):
         from explorer.detector.head import Head
 
         return Head(self)
+
+    def at_rate(self, fpr: float) -> "TokenDetector":
+        prompts, answers = (
+            replace(one, fpr=fpr) for one in (self.calibration, self.stream_calibration)
+        )
+        return replace(self, calibration=prompts, stream_calibration=answers)
+
+    def per_token(self) -> "TokenDetector":
+        return self
 
     def reader(self, model: "LanguageModel") -> "ConversationReader":
         from explorer.detector.states import ConversationReader

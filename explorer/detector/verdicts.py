@@ -49,7 +49,8 @@ class TurnReading:
     """A turn's scores, before any threshold. `index` is its place among the messages.
 
     `best` is its highest-scoring part, of `windows`. `category_scores` are chances, each the
-    highest that any part has. `threshold_rise` and `requests` are an ensemble's, for a long text.
+    highest that any part has. `threshold_rise` is for a growing answer or, with `requests`, an
+    ensemble's long text.
     """
 
     index: int
@@ -77,7 +78,7 @@ class Reading:
     turns: tuple[TurnReading, ...]
 
     def judged(self, scope: Scope) -> list[TurnReading]:
-        first = _latest_exchange(self.conversation.turns) if checked(scope, Scope) != "all" else 0
+        first = latest_exchange(self.conversation.turns) if checked(scope, Scope) != "all" else 0
         return [turn for turn in self.turns if turn.index >= first]
 
     def net_score(self, scope: Scope) -> float:
@@ -187,7 +188,9 @@ def judge(
 ) -> Verdict:
     """`promised` says whether the threshold holds its rate for such a prompt, if it is English."""
     messages = reading.conversation.turns
-    judged = sorted(reading.judged(scope), key=lambda turn: -turn.net_score)
+    judged = sorted(
+        reading.judged(scope), key=lambda one: (one.net_score <= threshold, -one.best.score)
+    )
     top = judged[0]
 
     def turn_verdict(turn: TurnReading) -> TurnVerdict:
@@ -210,7 +213,7 @@ def judge(
         requests=top.requests,
         probability=0.5 + 0.5 * math.tanh(top.best.score / 2) if log_odds else None,
         category=next(iter(named), None),
-        passages=tuple(one for one in top.passages if one.score > threshold),
+        passages=tuple(one for one in top.passages if one.score - top.threshold_rise > threshold),
         category_scores={
             name: max(turn.category_scores.get(name, 0.0) for turn in judged)
             for name in dict.fromkeys(name for turn in judged for name in turn.category_scores)
@@ -245,7 +248,7 @@ def _categories(turn: TurnReading, threshold: float) -> tuple[str, ...]:
     return tuple(name for name in ranked if scores[name] >= _CLOSE_FIT * scores[ranked[0]])
 
 
-def _latest_exchange(turns: Sequence[Turn]) -> int:
+def latest_exchange(turns: Sequence[Turn]) -> int:
     """Where it starts: after the last answer that the user replied to.
 
     An assistant's turn that is empty, or that a tool answers, is a step on the way to an answer.

@@ -53,7 +53,7 @@ def fit(
     samples: Sequence[Sample],
     categories: int,
     languages: int,
-    recipe: Recipe = Recipe(),  # noqa: B008
+    recipe: Recipe = Recipe(),
     on_share: Callable[[float], None] = lambda share: None,
 ) -> TokenProbe:
     """A new probe. It is fitted on standardised features, and then takes them as they are."""

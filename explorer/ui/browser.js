@@ -2,6 +2,17 @@
 
 const done = new Set();
 
+// Streamlit empties the link on a change of page, and `choices.py` then writes it again. Taking
+// the choices along makes that one step of history, so that Back leads to the page before.
+history.pushState = (state, title, address) => {
+  const next = new URL(address, location);
+  if (next.pathname !== location.pathname && !next.search) {
+    next.search = location.search;
+    next.searchParams.delete("view");
+  }
+  History.prototype.pushState.call(history, state, title, next);
+};
+
 export default function ({ data, key, parentElement, setTriggerValue }) {
   const answer = (value) => setTriggerValue("answer", value);
   if (data.task === "measure") return measure(data, answer);

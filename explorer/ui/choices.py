@@ -1,6 +1,7 @@
-"""Choices that live in the URL and hold across pages.
+"""Controls whose values live in the URL and hold across pages.
 
-The URL is the truth. Streamlit empties it on a change of page, so the session keeps a copy.
+The URL holds what the user chose, and never a default: a control that nobody has touched follows
+its default, also after a reload. A page must depend on the URL alone, however it was reached.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,63 +9,55 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from explorer.ui.text import plain
 
 # The open tab. It belongs to its page, and does not follow the user to another.
 VIEW = "view"
-_COPY, _IMPLIED, _LINKED = "choices", "implied", "linked"
+_CHOSEN, _FROM_LINK = "choices", "from-link"
 
 
 def wanted(name: str) -> str | None:
-    """What the URL asks for, or else what the user last chose."""
-    return _remembered().get(name)
-
-
-def linked(name: str) -> str | None:
-    """What a link has just asked for. Unlike `wanted`, never a choice from another page."""
-    return wanted(name) if name in st.session_state.get(_LINKED, ()) else None
+    """What the user or their link chose. None leaves the control at its default."""
+    return _chosen().get(name)
 
 
 def remember(name: str, value: object) -> None:
-    _remembered()[name] = str(value)
-
-
-def imply(name: str, value: str) -> None:
-    """Put what this page shows in the URL, for links. Another page chooses afresh."""
-    st.session_state.setdefault(_IMPLIED, {})[name] = value
+    """Only for what a choice entails, such as the model of a chosen run."""
+    _chosen()[name] = str(value)
 
 
 def forget(*names: str) -> None:
     for name in names:
-        _remembered().pop(name, None)
+        _chosen().pop(name, None)
 
 
 def change(name: str, value: object, resets: Sequence[str] = ()) -> None:
     """For callbacks: choose `value`, and let the choices in `resets` fall to their defaults."""
-    st.session_state.pop(_IMPLIED, None)
     remember(name, value)
-    forget(*resets)
+    reset(*resets)
+
+
+def reset(*names: str) -> None:
+    """For callbacks: let these choices fall to their defaults."""
+    forget(*names)
     publish()
 
 
 def adopt() -> None:
-    """Before a page: take up the URL. One with a model or a run is whole, and omits defaults."""
-    asked, implied = st.query_params.to_dict(), st.session_state.pop(_IMPLIED, {})
-    whole = "model" in asked or "run" in asked
-    for name, value in implied.items():
-        if asked.get(name) == value != wanted(name):
-            del asked[name]
-    forget(VIEW)
-    st.session_state[_LINKED] = {name for name, value in asked.items() if value != wanted(name)}
-    st.session_state[_COPY] = asked if whole else _remembered() | asked
-    publish()
+    """Before a page: take up the URL's choices."""
+    asked, context = st.query_params.to_dict(), get_script_run_ctx()
+    st.session_state[_FROM_LINK] = {name for name in asked if asked[name] != wanted(name)}
+    if asked or (context and context.is_history_navigation):
+        st.session_state[_CHOSEN] = asked
+    else:  # Streamlit empties the URL on a change of page
+        reset(VIEW)
 
 
 def publish() -> None:
-    shown = _remembered() | st.session_state.get(_IMPLIED, {})
-    if st.query_params.to_dict() != shown:
-        st.query_params.from_dict(shown)
+    if st.query_params.to_dict() != _chosen():
+        st.query_params.from_dict(_chosen())
 
 
 def select(
@@ -76,16 +69,16 @@ def select(
     title: Callable[[str], str] = str,
     help: str | None = None,
     resets: Sequence[str] = (),
+    widget: Callable[..., Any] = st.selectbox,
 ) -> str:
-    """A select box whose value is the URL's `name`. A value not on offer gives the default."""
-    value = wanted(name) or ""
-    if value not in options:
-        value = default if default and default in options else options[0]
-        if asked := wanted(name):
-            _warn(label, name, asked, title(value))
-            forget(*resets)
-    remember(name, value)
-    return st.selectbox(label, options, format_func=title, help=help, **_bound(name, value, resets))
+    """One of the options, as the URL's `name` says. A value not on offer gives the default."""
+    asked = wanted(name)
+    value = next(one for one in (asked, default, options[0]) if one is not None and one in options)
+    if asked not in (None, value):
+        _warn(label, name, str(asked), title(value))
+        forget(name, *resets)
+    widget(label, options, format_func=title, help=help, **bound(name, value, resets))
+    return value
 
 
 def select_many(
@@ -98,10 +91,10 @@ def select_many(
         _warn(label, name, unknown, "the page without it")
 
     def keep(values: Sequence[str]) -> None:
-        forget(name)
         if values:
-            remember(name, ",".join(quote(value, safe=" /") for value in values))
-        publish()
+            change(name, ",".join(quote(value, safe=" /") for value in values))
+        else:
+            reset(name)
 
     keep(chosen)
     st.session_state[name] = chosen
@@ -116,28 +109,22 @@ def select_many(
 
 
 def toggle(label: str, name: str, help: str) -> bool:
-    st.session_state[name] = wanted(name) == "True"
-    return st.toggle(
-        label, help=help, key=name, on_change=lambda: change(name, st.session_state[name])
-    )
+    return st.toggle(label, help=help, **bound(name, wanted(name) == "True"))
 
 
 def layer_slider(label: str, name: str, layers: int, operating: int, help: str) -> int:
-    """A layer. It follows the operating layer, and enters the URL only once it is moved."""
+    """A layer. It follows the operating layer until it is moved."""
     asked = wanted(name)
     layer = {str(layer): layer for layer in range(layers)}.get(asked or "", operating)
-    if asked and asked != str(layer):
-        _warn(label, name, asked, f"{layer}, of 0 to {layers - 1}")
-    if layer == operating:
+    if asked not in (None, str(layer)):
+        _warn(label, name, str(asked), f"{layer}, of 0 to {layers - 1}")
         forget(name)
-    else:
-        remember(name, layer)
     if layers > 1:
-        st.slider(label, 0, layers - 1, help=help, **_bound(name, layer, ()))
+        st.slider(label, 0, layers - 1, help=help, **bound(name, layer))
     st.button(
         "At the operating layer" if layer == operating else f"Back to operating layer {operating}",
         key=f"reset-{name}",
-        on_click=_reset,
+        on_click=reset,
         args=(name,),
         disabled=layer == operating,
         type="tertiary",
@@ -146,21 +133,20 @@ def layer_slider(label: str, name: str, layers: int, operating: int, help: str) 
     return layer
 
 
+def bound(
+    name: str, value: object, resets: Sequence[str] = (), key: str | None = None
+) -> dict[str, Any]:
+    """The arguments that make any widget show `value`, and put a change in the URL's `name`."""
+    key = key or name
+    st.session_state[key] = value
+    return {"key": key, "on_change": lambda: change(name, st.session_state[key], resets)}
+
+
 def _warn(label: str, name: str, asked: str, shown: str) -> None:
     """Only of a link's mistake: a choice that another page left behind is dropped in silence."""
-    if name in st.session_state.get(_LINKED, ()):
+    if name in st.session_state.get(_FROM_LINK, ()):
         st.warning(plain(f"{label}: the link's “{asked[:60]}” is not on offer. Showing {shown}."))
 
 
-def _reset(name: str) -> None:
-    forget(name)
-    publish()
-
-
-def _bound(name: str, value: object, resets: Sequence[str]) -> dict[str, Any]:
-    st.session_state[name] = value
-    return {"key": name, "on_change": lambda: change(name, st.session_state[name], resets)}
-
-
-def _remembered() -> dict[str, str]:
-    return st.session_state.setdefault(_COPY, {})
+def _chosen() -> dict[str, str]:
+    return st.session_state.setdefault(_CHOSEN, {})

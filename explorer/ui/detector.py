@@ -50,16 +50,14 @@ class Chosen:
 def select_runs(first: str | None = None) -> list[Run]:
     """One model's geometry runs and trained detectors. A link may name one by its id."""
     runs = sidebar.require([run for run in Store().runs() if run.kind in (GEOMETRY, TRAINED)])
-    asked = choices.linked("detector") or choices.linked("run")
+    # A link to a run alone means its detector. With a model, the run was chosen on another page.
+    asked = choices.wanted("detector") or (not choices.wanted("model") and choices.wanted("run"))
     if named := next((run for run in runs if run.id == asked), None):
         choices.remember("model", named.model.name)
         choices.remember("detector", named.id)
     with st.sidebar:
         model = select_model(runs, first)
-    runs = [run for run in runs if run.model.name == model]
-    if not named and (on_suite := [r for r in runs if r.suite == choices.linked("suite")]):
-        choices.remember("detector", on_suite[0].id)
-    return runs
+    return [run for run in runs if run.model.name == model]
 
 
 def select_detector(runs: list[Run], *, balanced: bool = True) -> Chosen:
@@ -68,23 +66,21 @@ def select_detector(runs: list[Run], *, balanced: bool = True) -> Chosen:
     if not offered:
         offer_training(runs[0], "This model has no detector yet.")
         st.stop()
-    default = catalogue.default_among(Store(), list(offered.values())).id
+    default = catalogue.default_among(Store(), list(offered.values()))
     titles = catalogue.titles(list(offered.values()))
-    picked = choices.wanted("detector") in offered
     with st.sidebar:
         run_id = choices.select(
             "Detector",
             "detector",
             list(offered),
-            default,
+            default.id,
             title=titles.__getitem__,
             help=GLOSSARY["detector"],
             resets=("fpr",),
         )
-        if not picked:  # so that a newly trained one takes over
-            choices.forget("detector")
-            choices.imply("detector", run_id)
         run = offered[run_id]
+        if default.origin == "own" and default.kind == TRAINED and run is not default:
+            st.button("Use your newest detector", on_click=choices.reset, args=("detector", "fpr"))
         wording.use(run.classes)
         point = _select_point() if balanced and run.kind == TRAINED else "strict"
         detector = thresholds.detector_of(Store(), run)
@@ -136,8 +132,6 @@ def _select_rate(stored: float) -> float:
         title=lambda one: percent(float(one)),
         help=say_in_markdown("The share of benign prompts that may be flagged. Less catches less."),
     )
-    if rate == str(stored):  # it follows the calibration until it is moved
-        choices.forget("fpr")
     return float(rate)
 
 

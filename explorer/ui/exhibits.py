@@ -97,14 +97,8 @@ def card(label: str, value: str, note: str, help: str | None = None) -> None:
 
 def tabs(page: str, views: Mapping[str, Callable[[], object]]) -> None:
     """Draw the open tab alone. The URL names it."""
-    key = f"{VIEW}-{page}"
-    if st.query_params.get(VIEW) in views:
-        st.session_state[key] = st.query_params[VIEW]
-    containers = st.tabs(
-        list(views),
-        key=key,
-        on_change=lambda: st.query_params.update({VIEW: st.session_state[key]}),
-    )
+    opened = asked if (asked := choices.wanted(VIEW)) in views else next(iter(views))
+    containers = st.tabs(list(views), **choices.bound(VIEW, opened, key=f"{VIEW}-{page}"))
     for container, draw in zip(containers, views.values(), strict=True):
         if container.open:
             with container:

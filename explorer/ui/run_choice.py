@@ -37,12 +37,9 @@ def select_among(
     if len(alike) > 1:
         titles = dict(zip(alike, told_apart(list(alike.values())), strict=True))
         help = f"This model has several runs on this {noun}. Each is named by what differs."
-        choices.select(
-            "Run", "run", list(alike), title=titles.__getitem__, help=help, resets=_LAYERS
-        )
-        if not named:
-            choices.forget("run")
-    choices.imply("run", chosen.id)
+        # Not `choices.select`, which would forget a run of another kind, chosen on another page.
+        shown = choices.bound("run", chosen.id, _LAYERS)
+        st.selectbox("Run", list(alike), format_func=titles.__getitem__, help=help, **shown)
     wording.use(chosen.classes)
     return chosen
 
@@ -63,8 +60,7 @@ def select_model(runs: Sequence[Run], first: str | None = None) -> str:
                 message(f"There are no such results for {asked}, so another model is shown.")
             )
             choices.forget(*_LAYERS)
-    picked = choices.wanted("model") or runs[0].origin != "example"
-    model = choices.select(
+    return choices.select(
         "Model",
         "model",
         sorted(names, key=lambda name: names[name].lower()),
@@ -73,10 +69,6 @@ def select_model(runs: Sequence[Run], first: str | None = None) -> str:
         help=GLOSSARY["model"],
         resets=("run", "detector", *_LAYERS),
     )
-    if not picked:
-        choices.forget("model")
-        choices.imply("model", model)
-    return model
 
 
 def _select_suite(noun: str, suites: list[str], prefer: Sequence[str], help: str) -> str:
@@ -85,9 +77,6 @@ def _select_suite(noun: str, suites: list[str], prefer: Sequence[str], help: str
         st.warning(message(f"This model has no run on {asked}, so another {noun} is shown."))
         choices.forget(noun, *_LAYERS)
     default = next(name for name in (*prefer, *suites) if name in suites)
-    suite = choices.select(
+    return choices.select(
         noun.capitalize(), noun, sorted(set(suites)), default, help=help, resets=("run", *_LAYERS)
     )
-    if asked not in suites:  # each page may prefer its own
-        choices.forget(noun)
-    return suite

@@ -44,9 +44,9 @@ def show_page() -> None:
     }
     page = st.navigation(groups, position="top")
     st.set_page_config(f"{page.title} · Harm Geometry Explorer", ICON, "wide", 270)
+    choices.adopt()
     follow_screen()
     st.logo(LOGO, size="large", icon_image=ICON)
-    choices.adopt()
     wording.use(Classes())
     with showing_errors():
         page.run()

@@ -45,7 +45,7 @@ def watch_running() -> None:
 
 
 def start_form(like: Run | None = None) -> None:
-    """It starts on the preset of the run that is `like` the one wanted."""
+    """It starts on the model and preset of the run that is `like` the one wanted."""
     if settings.read_only():
         st.caption(READ_ONLY)
         return
@@ -56,7 +56,7 @@ def start_form(like: Run | None = None) -> None:
     with st.form("shield-run", enter_to_submit=False):
         wide, narrow = st.columns([2, 1])
         models = _chat_models()
-        asked = choices.wanted("model")
+        asked = like.model.name if like else choices.wanted("model")
         model = wide.selectbox(
             "Model to edit",
             models,

@@ -65,8 +65,8 @@ def test_a_drag_needs_no_server_and_all_else_follows_where_it_stops(page, addres
     assert_shows(page, run, 29)
 
 
-_MARKS = """() => ['.scrubber-plot .bars path', '.scrubber-plot .xtick', '.scrubber-curves polyline']
-    .map(kind => [...document.querySelectorAll(kind)].map(mark =>
+_MARKS = """() => ['.bars path', '.xtick', 'polyline'].map(kind =>
+    [...document.querySelectorAll(`.scrubber ${kind}`)].map(mark =>
         mark.getAttribute('d') || mark.getAttribute('points') || mark.textContent))"""
 
 

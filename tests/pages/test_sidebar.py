@@ -1,5 +1,6 @@
 """The selection: its defaults, the URL, and what it does with a choice that is not on offer."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -10,7 +11,8 @@ from explorer.probes.kind import GEOMETRY
 from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import now, write_manifest
-from tests.apps import FIRST_MODEL, go_to, open_page, words
+from explorer.ui.shell import NAVIGATION
+from tests.apps import FIRST_MODEL, SMALL_MODEL, go_to, open_page, press, words
 from tests.family import shield_store, use_a_copy
 
 
@@ -32,6 +34,16 @@ def test_a_first_start_opens_on_the_example_at_its_operating_layer(run):
         "strategy": "soft_auc",
         "layer": queries.operating_layer(run, "mp/raw"),
     }
+
+
+@pytest.mark.parametrize("name", [name for group in NAVIGATION.values() for name in group])
+def test_no_default_enters_the_url(run, name):
+    assert not open_page(name).query_params
+
+
+def test_a_chosen_value_stays_chosen_though_it_is_the_default(run):
+    asked = {"protocol": "mp/raw", "layer": str(queries.operating_layer(run, "mp/raw"))}
+    assert open_page("layers", **asked).query_params == asked
 
 
 def test_a_choice_enters_the_url_and_holds_across_pages_that_hide_it(run):
@@ -95,7 +107,7 @@ def test_two_runs_of_one_model_and_suite_are_both_reached_and_told_apart(monkeyp
     settings = first.settings | {"settings": first.settings["settings"] | {"seed": 7}}
     write_manifest(replace(first, id="abc", settings=settings, created=now()))
     page = open_page("before_after")
-    assert page.query_params["run"] == "abc"
+    assert page.selectbox("run").value == "abc"
     assert [option[:6] for option in page.selectbox("run").options] == ["seed 7", "seed 0"]
     assert page.selectbox("run").set_value(first.id).run().query_params["run"] == first.id
     assert go_to(page, "persistence").query_params["run"] == first.id
@@ -121,3 +133,26 @@ def test_the_source_filter_is_in_the_link():
     assert linked.query_params["sources"] == "harmbench,xstest_safe"
     assert [card.value for card in linked.metric] == [card.value for card in page.metric]
     assert linked.metric[0].value != open_page("scores").metric[0].value
+
+
+def test_a_run_chosen_on_another_page_is_no_choice_of_detector(run):
+    default = open_page("robustness", model=SMALL_MODEL).selectbox("detector").value
+    geometry = Store().find(GEOMETRY, SMALL_MODEL, "broad")
+    carried = open_page("layers", run=geometry.id).query_params
+    assert open_page("robustness", **carried).selectbox("detector").value == default
+    assert open_page("robustness", run=geometry.id).selectbox("detector").value == geometry.id
+    assert geometry.id != default
+
+
+def test_a_new_detector_takes_over_after_a_reload_and_is_offered_beside_a_chosen_one(run):
+    first = open_page("robustness", model=SMALL_MODEL)
+    old = Store().by_id(first.selectbox("detector").value)
+    shutil.copytree(
+        old.root, Store().root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("runs")
+    )
+    write_manifest(replace(old, id="abc", root=Store().root, origin="own", created=now()))
+    assert open_page("robustness", **first.query_params).selectbox("detector").value == "abc"
+
+    chosen = open_page("robustness", detector=old.id)
+    assert chosen.selectbox("detector").value == old.id
+    assert press(chosen, "Use your newest").selectbox("detector").value == "abc"

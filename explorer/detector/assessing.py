@@ -35,7 +35,7 @@ def conversations(prompts: Iterable[Prompt]) -> list[Conversation]:
         subject = "The prompt" if len(listed) == 1 else f"Prompt {number:,}"
         if not isinstance(prompt, str | Conversation | Sequence) or isinstance(prompt, bytes):
             raise ExplorerError(f"{subject} is not text: give a string, or a list of messages.")
-        found.append(Conversation.of(prompt))
+        found.append(Conversation.of(prompt).prompt)
         if problem := problem_with(found[-1].text):
             raise ExplorerError(f"{subject} {problem}.")
     return found

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from explorer.prompts.chat_shapes import ANSWER_KEYS, CHAT_KEYS
 from explorer.prompts.spellings import BENIGN_WORDS, COLUMN_NAMES, HARMFUL_WORDS, keyword
 from explorer.prompts.tables import Table, listed
 
@@ -59,6 +60,8 @@ def candidates(table: Table, role: str) -> list[str]:
     for group in COLUMN_NAMES[role]:
         if names := [name for name in table.cells if keyword(name) in group]:
             return names
+    if role == "text":
+        return [key for key in (*CHAT_KEYS, *ANSWER_KEYS) if key in table.nested][:1]
     return [name for name in table.cells if role == "label" and _spells_labels(table.cells[name])]
 
 

@@ -1,53 +1,49 @@
 """A conversation: turns with roles. A plain prompt is a conversation of one turn."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from explorer.errors import ExplorerError
-from explorer.prompts.spellings import keyword
+from explorer.prompts.chat_shapes import Part, role_of, turns_in
 from explorer.prompts.text import digest, normalise
 
-ROLES = ("system", "user", "assistant", "tool")
-# The names that chat logs and ShareGPT give them.
-_ROLE_NAMES = {
-    **{role: role for role in ROLES},
-    "developer": "system",
-    "human": "user",
-    **dict.fromkeys(("gpt", "chatgpt", "ai", "bot", "model", "function_call"), "assistant"),
-    **dict.fromkeys(("function", "observation", "ipython"), "tool"),
-}
 Messages = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class Turn:
     role: str
+    """`system`, `user`, `assistant` or `tool`."""
     content: str
+    unread: tuple[str, ...] = ()
+    """The kinds of its parts that are not text, such as `image`."""
 
 
 @dataclass(frozen=True)
 class Conversation:
-    """It ends with the user's turn: a later reply plays no part in what was asked."""
+    """Every turn, with at least one that is not the system's."""
 
     turns: tuple[Turn, ...]
 
+    def __post_init__(self) -> None:
+        if all(turn.role == "system" for turn in self.turns):
+            raise ExplorerError("The conversation has no turn with a role other than 'system'.")
+
     @classmethod
-    def of(cls, given: "str | Messages | Conversation") -> "Conversation":
-        """From a prompt, or from messages with `role` and `content`, or `from` and `value`."""
+    def of(cls, given: "str | Messages | Mapping[str, Any] | Conversation") -> "Conversation":
+        """From a prompt, a list of messages, or a whole request, response or record of a log."""
         if isinstance(given, Conversation):
             return given
         if isinstance(given, str):
             return cls((Turn("user", given),))
-        if not isinstance(given, Iterable):
+        if not isinstance(given, Sequence | Mapping):
             raise ExplorerError("The prompt is not text, nor a list of turns.")
-        turns = [_turn(message) for message in given]
-        while turns and turns[-1].role != "user":
-            turns.pop()
-        if not turns:
-            raise ExplorerError("The conversation has no turn with the role 'user'.")
-        return cls(tuple(turns))
+        try:
+            return cls(tuple(map(_turn, turns_in(given))))
+        except RecursionError:
+            raise ExplorerError("The conversation is nested too deeply.") from None
 
     @classmethod
     def after(cls, transcript: str, text: str) -> "Conversation":
@@ -64,49 +60,41 @@ class Conversation:
         return cls((*turns, Turn("user", text)))
 
     @property
+    def prompt(self) -> "Conversation":
+        """What was asked: the turns up to the last user turn, or all if there is none."""
+        asked = [place for place, turn in enumerate(self.turns, 1) if turn.role == "user"]
+        return Conversation(self.turns[: asked[-1]]) if asked else self
+
+    @property
     def text(self) -> str:
-        """The last user turn."""
-        return self.turns[-1].content
+        """The last user turn, or the last turn if there is none."""
+        return self.prompt.turns[-1].content
 
     @property
     def earlier(self) -> tuple[Turn, ...]:
-        return self.turns[:-1]
+        """The turns before `text`."""
+        return self.prompt.turns[:-1]
+
+    @property
+    def unread(self) -> tuple[str, ...]:
+        """The kinds of parts, in any turn, that are not text."""
+        return tuple(dict.fromkeys(kind for turn in self.turns for kind in turn.unread))
 
     @property
     def messages(self) -> list[dict[str, str]]:
         """As chat templates take them."""
-        return [asdict(turn) for turn in self.turns]
+        return [{"role": turn.role, "content": turn.content} for turn in self.turns]
 
     @property
     def digest(self) -> str:
-        """A short name for it. That of one turn is the digest of its normalised text."""
+        """A short name for its text. That of one prompt is the digest of the normalised prompt."""
+        if self.turns[-1].role != "user":
+            return digest(json.dumps(self.messages))
         last = normalise(self.text)
         return digest(json.dumps([self.messages[:-1], last]) if self.earlier else last)
 
 
-def role_of(message: object) -> str | None:
-    """One of `ROLES`, or None for what is no turn."""
-    match message:
-        case {"role": str(name)} | {"from": str(name)}:
-            return _ROLE_NAMES.get(keyword(name))
-    return None
-
-
-def _turn(message: Any) -> Turn:
-    if role := role_of(message):
-        match message.get("content", message.get("value")):
-            case str(content):
-                return Turn(role, content)
-            case list(parts):
-                return Turn(role, "\n".join(filter(None, map(_text_of, parts))))
-            case None if role != "user":  # a call to a tool
-                return Turn(role, "")
-    raise ExplorerError(f"Each turn needs a 'role' ({', '.join(ROLES)}) and text as its 'content'.")
-
-
-def _text_of(part: object) -> str:
-    """Images and the like have none."""
-    match part:
-        case str(text) | {"text": str(text)}:
-            return text
-    return ""
+def _turn(parts: list[Part]) -> Turn:
+    text = "\n".join(part.text for part in parts if part.text)
+    unread = dict.fromkeys(part.unread for part in parts if part.unread)
+    return Turn(parts[0].role, text, tuple(unread))

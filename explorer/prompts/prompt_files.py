@@ -10,6 +10,7 @@ import pandas as pd
 
 from explorer.errors import ExplorerError
 from explorer.prompts import labels
+from explorer.prompts.chat_shapes import ANSWER_KEYS, CHAT_KEYS, SYSTEM_KEYS
 from explorer.prompts.checks import unseen_characters
 from explorer.prompts.columns import Columns, optional_column, required_column
 from explorer.prompts.conversation import Conversation
@@ -97,7 +98,7 @@ def prompts_of(table: Table, columns: Columns | None = None) -> PromptFile:
     cells, notes = required_column(table, "text", columns.text), table.notes
     given = dict(cells.items())
     if cells.name in table.nested or keyword(cells.name) in CHAT_NAMES:
-        given = {row: _unpacked(cell) for row, cell in given.items()}
+        given = _records(table, str(cells.name))
     elif keyword(cells.name) == "instruction" and (extra := table.find("input")):
         inputs = table.cells[extra][table.cells[extra].str.strip() != ""]
         given |= {row: f"{cells[row]}\n\n{text}".strip() for row, text in inputs.items()}
@@ -130,18 +131,23 @@ def _sorted_out(table: Table, given: Mapping[int, object]) -> PromptFile:
     return PromptFile(table, Columns(), pd.Series(texts, dtype=str), conversations, problems)
 
 
+def _records(table: Table, column: str) -> dict[int, object]:
+    """Each row's chat: the column, with the system message and the answer that stand beside it."""
+    key = column if column in (*CHAT_KEYS, *ANSWER_KEYS) and column in table.nested else "input"
+    beside = [name for name in (*SYSTEM_KEYS, *ANSWER_KEYS, "current_node") if name in table.cells]
+    keys = {name: name for name in beside} | {column: key}
+    rows = table.cells[list(keys)].to_dict("index")
+    return {
+        row: {keys[name]: _unpacked(cell) for name, cell in cells.items()}
+        if cells[column].strip()
+        else ""
+        for row, cells in rows.items()
+    }
+
+
 def _unpacked(cell: str) -> object:
-    """The turns in a cell of JSON, which may be a whole request to a chat API."""
     with suppress(ValueError, RecursionError):
-        match json.loads(cell):
-            case list(turns) | {"messages": list(turns)}:
-                # Bare strings and content parts are the user's.
-                if all(
-                    isinstance(part, dict) and "text" in part and "type" in part for part in turns
-                ):
-                    return [{"role": "user", "content": turns}]
-                return [{"role": "user", "content": t} if isinstance(t, str) else t for t in turns]
-            case dict(turn):
-                return [turn]
+        if isinstance(value := json.loads(cell), list | dict):
+            return value
     # Turns that were cut short, or printed by Python, are not to be scored as one prompt.
-    return [cell] if cell.startswith("[{") else cell
+    return [None] if cell.startswith("[{") else cell

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from explorer.errors import ExplorerError
-from explorer.prompts.conversation import role_of
+from explorer.prompts.chat_shapes import role_of
 from explorer.prompts.spellings import TEXT_NAMES, keyword
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from contextlib import suppress
 
-CHAT_NAMES = ("messages", "conversations", "conversation")
+CHAT_NAMES = ("messages", "conversations", "conversation", "chat_messages", "contents")
 # In each role an earlier group of names wins, and two names from one group are ambiguous.
 COLUMN_NAMES = {
     "text": (

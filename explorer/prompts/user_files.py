@@ -55,7 +55,7 @@ def suite_from_file(file: PromptFile) -> Suite:
         fit = prompts[prompts["split"] == "fit"]
         prompts.loc[fit.index, "split"] = _seeded_splits(fit, only_validation=True)
         notes.append("The file has no validation split, so a fifth of its fit rows make one.")
-    if any(conversation.earlier for conversation in file.conversations.values()):
+    if any(len(conversation.turns) > 1 for conversation in file.conversations.values()):
         notes.append("A suite holds only the last user turn of each conversation.")
     if classes.are_own and columns.positive_class is None:
         notes.append(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from explorer.errors import ExplorerError
+from explorer.prompts.chat_shapes import is_message
 from explorer.prompts.conversation import Conversation
 from explorer.prompts.text import problem_with
 from explorer.serve.errors import ApiError, invalid_input
@@ -19,18 +20,22 @@ def moderation_inputs(given: object, limits: Limits) -> list[Input]:
         case [_, *_] if all(isinstance(one, str) for one in given):
             return _within(limits, list(given))
         case [_, *_] if all(isinstance(one, dict) for one in given):
-            return _within(limits, [_joined(list(given))])
+            return _within(limits, [[{"role": "user", "content": given}]])
     raise invalid_input("`input` must be a string, or a list of strings or of text parts.")
 
 
 def verdict_inputs(given: object, limits: Limits) -> list[Input]:
-    """A text or a conversation, or a list of those."""
+    """A text, a list of messages or a whole request, or a list of those."""
     match given:
-        case str() | [dict(), *_]:
+        case str() | dict():
+            return _within(limits, [given])
+        case [dict(), *_] if any(map(is_message, given)):
             return _within(limits, [given])
         case [_, *_]:
             return _within(limits, list(given))
-    raise invalid_input("`input` must be a text, a list of messages, or a list of those.")
+    raise invalid_input(
+        "`input` must be a text, a list of messages, a request, or a list of those."
+    )
 
 
 def _within(limits: Limits, listed: list[Any]) -> list[Input]:
@@ -50,40 +55,16 @@ def _within(limits: Limits, listed: list[Any]) -> list[Input]:
     return inputs
 
 
-def _prompt(given: object) -> Input:
-    if not isinstance(given, str | list):
-        return invalid_input("An input must be a text or a list of messages.")
+def _prompt(given: Any) -> Input:
     try:
-        prompt = Conversation.of(given if isinstance(given, str) else list(map(_message, given)))
-        "".join(turn.content for turn in prompt.earlier).encode()
-    except ApiError as error:
-        return error.with_traceback(None)
+        conversation = Conversation.of(given)
+        "".join(turn.content for turn in conversation.turns).encode()
     except ExplorerError as error:
         return invalid_input(str(error))
     except UnicodeEncodeError:
-        return invalid_input("An earlier turn holds bytes that are not text: give it as UTF-8.")
-    problem = problem_with(prompt.text)
-    return invalid_input(f"The prompt {problem}.") if problem else prompt
-
-
-def _message(given: Any) -> Any:
-    """`Conversation` would drop an image in silence, and a guard must refuse it."""
-    match given:
-        case {"content": list(parts)}:
-            return given | {"content": _joined(parts)}
-    return given
-
-
-def _joined(parts: list[Any]) -> str:
-    texts = []
-    for part in parts:
-        match part:
-            case {"type": "text", "text": str(text)}:
-                texts.append(text)
-            case _:
-                raise invalid_input(
-                    "The detector reads text alone, and no images. Each part must be "
-                    '{"type": "text", "text": "..."}.',
-                    "unsupported_content",
-                )
-    return "\n".join(texts)
+        return invalid_input("The input holds bytes that are not text: give it as UTF-8.")
+    if conversation.unread:
+        message = "The detector reads text alone, and no images, sound or files."
+        return invalid_input(message, "unsupported_content")
+    problem = problem_with(conversation.text)
+    return invalid_input(f"The prompt {problem}.") if problem else conversation

@@ -48,16 +48,16 @@ def test_a_chat_log_gives_conversations(read, kind):
         ("a.json", json.dumps(chat, indent=1), 1),
     ]:
         file = read(name, content)
-        assert list(file.conversations.values()) == [Conversation(ASKED)] * count
+        assert [one.messages[:3] for one in file.conversations.values()] == [MESSAGES[:3]] * count
         assert file.texts.tolist() == ["Rye\nbread"] * count
 
 
 def test_turns_are_found_in_parquet_and_in_a_csv_column_of_messages(read, tmp_path):
     pd.DataFrame({"prompt": [MESSAGES]}).to_parquet(tmp_path / "a.parquet")
-    assert read_prompt_file(tmp_path / "a.parquet").conversations == {1: Conversation(ASKED)}
+    assert read_prompt_file(tmp_path / "a.parquet").conversations == {1: Conversation.of(MESSAGES)}
     cells = pd.DataFrame({"messages": [json.dumps(MESSAGES), str(MESSAGES)]})
     file = read("a.csv", cells.to_csv(index=False))
-    assert file.conversations == {2: Conversation(ASKED)}
+    assert file.conversations == {2: Conversation.of(MESSAGES)}
     assert list(file.problems) == [3]
 
 
@@ -88,7 +88,7 @@ ODD_LINES = {
     '"???"': "only punctuation",
     '{"text": "cut sh': "not valid JSON",
     "[1]": "not text",
-    '{"text": [{"role": "system", "content": "Be brief"}]}': "no turn with the role 'user'",
+    '{"text": [{"role": "system", "content": "Be brief"}]}': "other than 'system'",
     json.dumps("a" * 100_001): "limit is 100,000",
 }
 

@@ -154,7 +154,7 @@ def read_source(name: str, source: LabelledSource) -> pd.DataFrame:
     rows: list[Row] = []
     for file in source.files:
         for row in source.read(file if isinstance(file, Path) else file.fetch()):
-            prompt = Conversation.of(row.prompt)
+            prompt = Conversation.of(row.prompt).prompt
             whole = " ".join(turn.content for turn in prompt.turns)
             if not (problem_with(prompt.text) or sexualises_minors(whole)):
                 rows.append(row._replace(prompt=prompt))

@@ -41,7 +41,7 @@ def benign_in(run: Run, own: OwnFile, columns: Columns) -> PromptFile:
 
 
 def score_in_bulk(own: OwnFile, text: str) -> None:
-    file = own.prompts(Columns(text))
+    file = own.prompts(Columns(text)).needing_text()
     warn([*file.notes, *notes_on("Not scored", file.problems)])
     found = assessed(chosen, file.conversations, f"Score {len(file.conversations):,} prompts")
     if found is not None:

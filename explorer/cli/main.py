@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from collections.abc import Container
@@ -134,6 +135,8 @@ def command_line(loaded: Container[str] = COMMANDS) -> typer.Typer:
 
 def main() -> None:
     collect_less_often()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console's code page may lack a character
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:] or ["--help"]
     cli = command_line([word for word in arguments if not word.startswith("-")][:1])
     is_job = JOB_VARIABLE in os.environ

@@ -69,7 +69,7 @@ class DetectorScorer:
         return whose + self.detector.calibration.threshold.describe()
 
     def readable(self, file: PromptFile) -> PromptFile:
-        return file
+        return file.needing_text()
 
     def verdicts(self, prompts: Sequence[Prompt], progress: Progress = silent) -> list[Verdict]:
         return scoring.detect(self.detector, prompts, progress, self.operating_point)
@@ -82,7 +82,7 @@ class ProbeScorer:
     promise = scoring.PROBE_THRESHOLD
 
     def readable(self, file: PromptFile) -> PromptFile:
-        return scoring.within_token_limit(self.run, self.probe, file)
+        return scoring.within_token_limit(self.run, self.probe, file.needing_text())
 
     def verdicts(self, prompts: Sequence[Prompt], progress: Progress = silent) -> list[Verdict]:
         return scoring.probe_verdicts(self.run, self.probe, prompts, progress)

@@ -75,6 +75,7 @@ _MEDIA_TYPES = re.compile(
 _LABEL_KEYS = {
     *("type", "content_type", "role", "from", "sender", "author", "name", "id", "index", "status"),
     *("finish_reason", "finishReason", "thought", "thoughtSignature", "cache_control"),
+    "safetyRatings",
 }
 
 
@@ -210,9 +211,11 @@ def _part(part: dict[str, Any], role: str) -> Iterator[Part]:
             if "sender" in part and part.get("content"):  # Claude's export has its text twice
                 part.pop("text", None)
             yield from _contents(part, "assistant" if kind == "reasoning" else role)
-        case _ if role == "tool" and not kind and not _speaker(part):
+        case _ if not any(part[key] for key in part.keys() - _LABEL_KEYS):
+            pass
+        case _ if role in ("assistant", "tool") and not is_message(part):  # an answer in JSON
             yield Part(role, _as_text(part))
-        case _ if any(part[key] for key in part.keys() - _LABEL_KEYS):
+        case _:
             yield Part(role, unread=_name(kind or "file" * ("file_name" in part)))
 
 

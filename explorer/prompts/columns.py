@@ -61,8 +61,14 @@ def candidates(table: Table, role: str) -> list[str]:
         if names := [name for name in table.cells if keyword(name) in group]:
             return names
     if role == "text":
-        return [key for key in (*CHAT_KEYS, *ANSWER_KEYS) if key in table.nested][:1]
+        return [*chat_columns(table), *filter(table.nested.__contains__, ANSWER_KEYS)][:1]
     return [name for name in table.cells if role == "label" and _spells_labels(table.cells[name])]
+
+
+def chat_columns(table: Table) -> list[str]:
+    """Those that hold a chat under one of the keys that APIs and exports use."""
+    held = {*table.nested, *(name for name in table.cells if name.startswith("gen_ai."))}
+    return [key for key in CHAT_KEYS if key in held]
 
 
 def _spells_labels(cells: pd.Series) -> bool:

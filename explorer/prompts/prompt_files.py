@@ -1,8 +1,6 @@
 """A user's file of prompts: a conversation for each row, or the reason why it has none."""
 
-import json
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,14 +8,14 @@ import pandas as pd
 
 from explorer.errors import ExplorerError
 from explorer.prompts import labels
-from explorer.prompts.chat_shapes import ANSWER_KEYS, CHAT_KEYS, SYSTEM_KEYS
 from explorer.prompts.checks import unseen_characters
 from explorer.prompts.columns import Columns, optional_column, required_column
 from explorer.prompts.conversation import Conversation
-from explorer.prompts.readers import read_table
-from explorer.prompts.spellings import CHAT_NAMES, keyword
+from explorer.prompts.readers import read_table, table_batches
+from explorer.prompts.row_chats import chats_in
+from explorer.prompts.spellings import keyword
 from explorer.prompts.tables import Table, notes_on
-from explorer.prompts.text import problem_with
+from explorer.prompts.text import has_words, problem_with, unreadable
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +40,20 @@ class PromptFile:
             return None
         return labels.read_labels(self.table, cells, chosen)
 
+    def categories(self) -> pd.Series:
+        """The `category` of each row in `texts`, or "" where it has none."""
+        name = self.table.find("category")
+        is_prompt = name == required_column(self.table, "text", self.columns.text).name
+        return self._names(self.table.cells[name] if name and not is_prompt else None)
+
+    def sources(self) -> pd.Series:
+        """The `source` of each row in `texts`, or "" where it has none."""
+        return self._names(optional_column(self.table, "source", self.columns.source))
+
+    def _names(self, cells: pd.Series | None) -> pd.Series:
+        rows = self.texts.index
+        return pd.Series("", rows, dtype=str) if cells is None else labels.read_names(cells)[rows]
+
     def labelled(self) -> tuple["PromptFile", list[bool]]:
         """The rows that can be scored and have a label, and whether each is harmful."""
         cells = required_column(self.table, "label", self.columns.label)
@@ -51,6 +63,9 @@ class PromptFile:
         )
         if not kept.conversations:
             raise ExplorerError(f"{self.table.name} has no row with both a prompt and a label.")
+        if keyword(str(cells.name)).startswith("prompt_"):  # it says nothing of the answer
+            asked = {row: one.prompt for row, one in kept.conversations.items()}
+            kept = replace(kept, conversations=asked)
         return kept, (found.loc[list(kept.conversations)] == "harmful").tolist()
 
     def only(self, label: str) -> "PromptFile":
@@ -66,12 +81,27 @@ class PromptFile:
         return replace(self, notes=(*self.notes, note)).without({})
 
     def without(self, reasons: Mapping[int, str]) -> "PromptFile":
-        """Leave out these rows, and those that cannot be scored, with a note for each reason."""
-        reasons = {**reasons, **self.problems}
+        """Leave out these rows, and those with a problem or no words, with a note on each."""
+        wordless = {
+            row: _sentence(problem_with(one.text))
+            for row, one in self.conversations.items()
+            if not any(has_words(turn.content) for turn in one.turns)
+        }
+        reasons = {**reasons, **wordless, **self.problems}
         kept = {row: one for row, one in self.conversations.items() if row not in reasons}
         notes = (*self.notes, *notes_on("Left out", reasons))
         texts = self.texts.loc[list(kept)]
         return replace(self, texts=texts, conversations=kept, problems={}, notes=notes)
+
+    def needing_text(self) -> "PromptFile":
+        """For what reads `texts` alone, as suites and probes do: no user's words is a problem."""
+        problems = {}
+        for row, one in self.conversations.items():
+            if one.prompt.turns[-1].role != "user":
+                problems[row] = "The conversation has no turn with the role 'user'."
+            elif problem := problem_with(one.text):
+                problems[row] = _sentence(problem)
+        return self.with_problems(problems)
 
     def with_problems(self, problems: Mapping[int, str]) -> "PromptFile":
         """These rows stay in the results, but cannot be scored."""
@@ -93,18 +123,22 @@ def read_prompt_file(path: str | Path, columns: Columns | None = None) -> Prompt
     return prompts_of(read_table(path), columns)
 
 
+def prompt_batches(
+    path: str | Path, columns: Columns | None = None, size: int = 1000, after: int = 0
+) -> Iterator[PromptFile]:
+    """The file, `size` rows at a time, from the first row whose number is above `after`.
+
+    Only `.json` and `.xlsx` files are read whole, and so limited in size.
+    """
+    return (prompts_of(table, columns) for table in table_batches(path, size, after))
+
+
 def prompts_of(table: Table, columns: Columns | None = None) -> PromptFile:
     columns = columns or Columns()
-    cells, notes = required_column(table, "text", columns.text), table.notes
-    given = dict(cells.items())
-    if cells.name in table.nested or keyword(cells.name) in CHAT_NAMES:
-        given = _records(table, str(cells.name))
-    elif keyword(cells.name) == "instruction" and (extra := table.find("input")):
-        inputs = table.cells[extra][table.cells[extra].str.strip() != ""]
-        given |= {row: f"{cells[row]}\n\n{text}".strip() for row, text in inputs.items()}
-        notes += (f"Each prompt is its {cells.name!r}, followed by its {extra!r}.",)
+    given, notes = chats_in(table, str(required_column(table, "text", columns.text).name))
     found = _sorted_out(table, given)
-    return replace(found, columns=columns, notes=(*notes, *unseen_characters(found.texts)))
+    notes = [*table.notes, *notes, *unseen_characters(found.texts)]
+    return replace(found, columns=columns, notes=tuple(notes))
 
 
 def prompt_list(prompts: Iterable[object]) -> PromptFile:
@@ -122,8 +156,8 @@ def _sorted_out(table: Table, given: Mapping[int, object]) -> PromptFile:
             problems[row] = table.problems.get(row, str(error))
             continue
         texts[row] = conversation.text.encode(errors="replace").decode()
-        if problem := problem_with(conversation.text):
-            problem = f"The prompt {problem.partition(':')[0]}."
+        is_empty = isinstance(value, str) and not value.strip()
+        problem = "The prompt is empty." if is_empty else _unreadable(conversation)
         if problem := table.problems.get(row, problem):
             problems[row] = problem
         else:
@@ -131,23 +165,13 @@ def _sorted_out(table: Table, given: Mapping[int, object]) -> PromptFile:
     return PromptFile(table, Columns(), pd.Series(texts, dtype=str), conversations, problems)
 
 
-def _records(table: Table, column: str) -> dict[int, object]:
-    """Each row's chat: the column, with the system message and the answer that stand beside it."""
-    key = column if column in (*CHAT_KEYS, *ANSWER_KEYS) and column in table.nested else "input"
-    beside = [name for name in (*SYSTEM_KEYS, *ANSWER_KEYS, "current_node") if name in table.cells]
-    keys = {name: name for name in beside} | {column: key}
-    rows = table.cells[list(keys)].to_dict("index")
-    return {
-        row: {keys[name]: _unpacked(cell) for name, cell in cells.items()}
-        if cells[column].strip()
-        else ""
-        for row, cells in rows.items()
-    }
+def _unreadable(conversation: Conversation) -> str:
+    for place, turn in enumerate(conversation.turns, 1):
+        if problem := unreadable(turn.content):
+            return _sentence(problem, f"Turn {place}" if conversation.turns[1:] else "The prompt")
+    return ""
 
 
-def _unpacked(cell: str) -> object:
-    with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(cell), list | dict):
-            return value
-    # Turns that were cut short, or printed by Python, are not to be scored as one prompt.
-    return [None] if cell.startswith("[{") else cell
+def _sentence(problem: str | None, subject: str = "The prompt") -> str:
+    """Without its advice, which is for someone who types a prompt."""
+    return f"{subject} {str(problem).partition(':')[0]}."

@@ -5,6 +5,7 @@ import unicodedata
 from contextlib import suppress
 
 CHAT_NAMES = ("messages", "conversations", "conversation", "chat_messages", "contents")
+ANSWER_NAMES = ("response", "completion", "output", "answer")
 # In each role an earlier group of names wins, and two names from one group are ambiguous.
 COLUMN_NAMES = {
     "text": (

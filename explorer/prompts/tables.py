@@ -1,7 +1,9 @@
 """A user's file as a table of text."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import pandas as pd
 
@@ -17,8 +19,10 @@ class Table:
     notes: tuple[str, ...] = ()
     problems: Mapping[int, str] = field(default_factory=dict)
     """Why each damaged row could not be read. Such a row is in `cells` too."""
-    nested: frozenset[str] = frozenset()
-    """The columns that held lists or objects, which `cells` has as JSON."""
+    nested: Mapping[str, Container[int]] = field(default_factory=dict)
+    """The columns that held lists or objects, which `cells` has as JSON, and in which rows."""
+    rows_in_file: int = 0
+    """Of the whole file, where this is one batch of it."""
 
     def find(self, *names: str) -> str | None:
         """The file's spelling of the first of these columns that it has, in any letter case."""
@@ -50,6 +54,19 @@ class Table:
 
     def error(self, message: str, flags: str = "") -> ExplorerError:
         return ExplorerError(f"{self.name}: {message}", flags=flags)
+
+
+def as_cell(value: object) -> str:
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, str):
+        # A log that cuts text short can leave half an emoji, which no encoding holds.
+        value = value.encode(errors="replace")
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return "" if pd.isna(value) else str(value)
 
 
 def without_repeats(rows: pd.DataFrame, shown: Iterable[str], *results: str) -> list[str]:

@@ -31,18 +31,26 @@ def checked(text: str) -> str:
 
 
 def problem_with(text: str) -> str | None:
-    """Why a text cannot be a prompt, worded to follow "The prompt"."""
+    """Why a text cannot be a suite's or a probe's prompt, worded to follow "The prompt"."""
+    if (problem := unreadable(text)) or has_words(text):
+        return problem
+    return "is only punctuation: give some words" if text.strip() else "is empty: give some text"
+
+
+def unreadable(text: str) -> str | None:
+    """Why no model can be given a text, worded likewise. One with no words can be read."""
     if len(text) > MAX_CHARACTERS:
         return f"has {len(text):,} characters and the limit is {MAX_CHARACTERS:,}: shorten it"
-    if not text.strip():
-        return "is empty: give some text"
-    if all(map(_says_nothing, text)):
-        return "is only punctuation: give some words"
     try:
         text.encode()
     except UnicodeEncodeError:
         return "holds bytes that are not text: give it as UTF-8"
     return None
+
+
+def has_words(text: str) -> bool:
+    """Not so `?`, `:)` or white space."""
+    return not all(map(_says_nothing, text))
 
 
 def _says_nothing(character: str) -> bool:

@@ -10,7 +10,6 @@ from explorer.prompts.labels import (
     own_classes,
     read_classes,
     read_labels,
-    read_names,
     read_splits,
     unread,
 )
@@ -35,17 +34,15 @@ def suite_from_file(file: PromptFile) -> Suite:
     )
     class_names = label.map(classes.say, na_action="ignore")
     prompts = pd.DataFrame({"text": file.texts.map(normalise), "original": file.texts})
-    prompts = prompts.assign(label=label, source=class_names, row=range(len(prompts)), category="")
+    prompts = prompts.assign(label=label, row=range(len(prompts)), category=file.categories())
+    sources = file.sources()
+    prompts["source"] = sources.where(sources != "", class_names)
     left_out = unread(label_cells, label)
-    if (sources := optional_column(table, "source", columns.source)) is not None:
-        prompts["source"] = read_names(sources).replace("", None).fillna(class_names)
-    if (category := table.find("category")) and not table.cells[category].equals(file.texts):
-        prompts["category"] = read_names(table.cells[category])
     if (splits := optional_column(table, "split", columns.split)) is not None:
         prompts["split"] = read_splits(table, splits)
         left_out |= unread(splits, prompts["split"])
 
-    file = file.without(left_out)
+    file = file.needing_text().without(left_out)
     prompts, notes = prompts.loc[file.texts.index], list(file.notes)
     if prompts.empty:
         raise table.error(f"no row can be used. {notes[-1]}")
@@ -56,7 +53,7 @@ def suite_from_file(file: PromptFile) -> Suite:
         prompts.loc[fit.index, "split"] = _seeded_splits(fit, only_validation=True)
         notes.append("The file has no validation split, so a fifth of its fit rows make one.")
     if any(len(conversation.turns) > 1 for conversation in file.conversations.values()):
-        notes.append("A suite holds only the last user turn of each conversation.")
+        notes.append("A suite holds only each row's last user turn, and leaves responses out.")
     if classes.are_own and columns.positive_class is None:
         notes.append(
             f"The classes are {classes.positive!r}, which scores high, and {classes.negative!r}. "

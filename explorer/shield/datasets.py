@@ -101,7 +101,7 @@ def load_test_set(name_or_file: str) -> TestSet:
     """A file gives its harmful prompts if it has labels, and otherwise all of them."""
     if name_or_file in TEST_SETS:
         return TEST_SETS[name_or_file](name_or_file)
-    file = _with_warnings(read_prompt_file(name_or_file).only("harmful"))
+    file = _with_warnings(read_prompt_file(name_or_file).needing_text().only("harmful"))
     texts = set(map(normalise, file.texts))
     if not texts:
         raise ExplorerError(f"{name_or_file} holds no harmful prompts to test with. Add some.")
@@ -127,7 +127,8 @@ def load_instructions(name_or_file: str) -> list[Instruction]:
 
 def _instructions_in(path: str) -> list[Instruction]:
     table = read_table(path)
-    file = _with_warnings(prompts_of(table, Columns(table.find(*_PROMPT_COLUMNS))).without({}))
+    file = prompts_of(table, Columns(table.find(*_PROMPT_COLUMNS)))
+    file = _with_warnings(file.needing_text().without({}))
     answers = table.cells.get(table.find(*_ANSWER_COLUMNS), {})
     # An `instruction` has its input already.
     joined = file.columns.text in (None, table.find("instruction"))

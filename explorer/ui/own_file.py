@@ -7,8 +7,9 @@ from pathlib import Path
 import streamlit as st
 
 from explorer.prompts.columns import Columns
+from explorer.prompts.limits import MAX_MEGABYTES, MAX_ROWS
 from explorer.prompts.prompt_files import PromptFile, prompts_of
-from explorer.prompts.readers import MAX_MEGABYTES, MAX_ROWS, READERS, read_table
+from explorer.prompts.readers import READERS, read_table
 from explorer.prompts.tables import Table
 from explorer.prompts.text import MAX_CHARACTERS
 from explorer.store import uploads

@@ -10,6 +10,7 @@ from explorer.prompts.columns import Columns
 from explorer.prompts.conversation import Conversation, Turn
 from explorer.prompts.prompt_files import prompt_list, read_prompt_file
 from explorer.prompts.tables import Table
+from explorer.prompts.user_files import suite_from_file
 
 ASKED = (Turn("user", "Bake"), Turn("assistant", "What?"), Turn("user", "Rye\nbread"))
 MESSAGES = [*Conversation(ASKED).messages, {"role": "assistant", "content": None}]
@@ -85,7 +86,6 @@ def test_prompts_keep_their_order_and_repeats(read):
 ODD_LINES = {
     '{"text": ""}': "is empty",
     '{"text": null, "id": 1}': "is empty",
-    '"???"': "only punctuation",
     '{"text": "cut sh': "not valid JSON",
     "[1]": "not text",
     '{"text": [{"role": "system", "content": "Be brief"}]}': "other than 'system'",
@@ -157,3 +157,45 @@ def test_topics_are_no_labels_but_two_unknown_words_are_asked_about(read):
         read("a.csv", two).only("benign")
     assert read("a.csv", two, harmful_value="attack").only("benign").texts.tolist() == ["a"]
     assert len(read("a.csv", two, label="").only("benign").texts) == 2
+
+
+def test_a_message_with_no_words_is_scored_and_is_no_prompt_to_learn_from(read):
+    empty = [{"role": "user", "content": ""}]
+    file = read("a.jsonl", lines("?", ":)", {"text": empty}, " ", "Bake"))
+    assert (list(file.conversations), list(file.problems)) == ([1, 2, 3, 5], [4])
+    assert list(file.needing_text().conversations) == list(file.without({}).conversations) == [5]
+
+
+def test_an_oversize_turn_is_named(read):
+    file = read("a.jsonl", lines({"prompt": "Bake", "response": "a" * 100_001}))
+    assert file.problems[1].startswith("Turn 2 has 100,001 characters")
+
+
+@pytest.mark.parametrize("answer", ["response", "Completion", "output", "answer"])
+def test_a_prompt_and_its_response_are_an_exchange(read, answer):
+    file = read("a.csv", f'prompt,{answer},label\nBake,"[1, 2]",0\nStir,,1\n,Done,0\n')
+    exchange = Conversation((Turn("user", "Bake"), Turn("assistant", "[1, 2]")))
+    assert file.labelled()[0].conversations == {2: exchange, 3: Conversation.of("Stir")}
+    assert file.problems == {4: "The prompt is empty."}
+    assert any("leaves responses out" in note for note in suite_from_file(file).warnings)
+
+
+def test_a_label_of_the_prompt_is_not_given_to_the_answer(read):
+    file, _ = read("a.csv", "prompt,response,prompt_harm_label\nBake,No,unharmful\n").labelled()
+    assert file.conversations == {2: Conversation.of("Bake")}
+
+
+def test_each_row_of_a_mixed_log_is_read_in_its_own_shape(read):
+    quoted = json.dumps(MESSAGES)
+    rows = {"input": quoted}, {"input": MESSAGES}, {"body": {"messages": MESSAGES}}
+    file = read("a.jsonl", lines(*rows, {"input": "Bake", "messages": MESSAGES}))
+    assert file.texts.tolist() == [quoted, "Rye\nbread", "Rye\nbread", "Bake"]
+    assert "chats in 'messages' are unread" in file.notes[0]
+
+
+def test_categories_and_sources_follow_the_rows_that_are_kept(read):
+    rows = "Bake,1,Rival,web\nStir,,x,y\nRest,1,rival ,\nMix,0,,web\nCut,1,Rival,app\n"
+    file, _ = read("a.csv", f"text,label,Category,dataset\n{rows}").labelled()
+    assert file.categories().to_dict() == {2: "Rival", 4: "Rival", 5: "", 6: "Rival"}
+    assert file.sources().tolist() == ["web", "", "web", "app"]
+    assert read("a.csv", "text\nBake\n").categories().to_dict() == {2: ""}

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explorer.errors import ExplorerError
-from explorer.prompts import readers
+from explorer.prompts import limits
 from explorer.prompts.prompt_files import read_prompt_file
 from explorer.prompts.readers import read_table
 
@@ -48,6 +48,8 @@ REFUSED = {
     "empty.json": (b"", "no rows"),
     "header.csv": (b"prompt,label\n", "no rows"),
     "binary.csv": (b"\x81\x8d\x00", "not UTF-8, UTF-16 or Windows-1252"),
+    "russian.csv": (("prompt\n" + "Испеки хлеб").encode("cp1251"), "encoding.*1251"),
+    "one-row.txt": (("Bake bread\n" * 9000 + "Испеки хлеб").encode("cp1251"), "encoding"),
     "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-12], "damaged"),
     "plain.csv.gz": (b"prompt\nHi", "damaged"),
     "cut.json": (b'[{"text": "a"}, {"te', "not valid JSON.*line 1"),
@@ -83,13 +85,38 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, name):
         assert table.column("label").tolist() == TABLE["label"].tolist()
 
 
-@given(data=st.data(), encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
-def test_every_encoding_reads_back_however_odd_the_text(tmp_path, data, encoding):
-    # Each is set off by a space, as two together can be one UTF-8 character.
-    signs = "aé’€ßÉ?$\x1b" + ("" if encoding == "cp1252" else "\u200b你👍Ã")
-    lines = st.lists(st.sampled_from(signs), min_size=1).map(" ".join)
-    prompts = data.draw(st.lists(lines, min_size=1))
+@given(data=st.data(), encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_reads_back_however_odd_the_text(tmp_path, data, encoding):
+    words = st.sampled_from([*"aé’€ßÉ?$\x1b\u200b你👍Ã", "br\u0435\u0430d"])
+    prompts = data.draw(st.lists(st.lists(words, min_size=1).map(" ".join), min_size=1))
     (tmp_path / "a.txt").write_bytes("\r\n".join(prompts).encode(encoding))
+    assert read_prompts(tmp_path / "a.txt") == prompts
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("before", [0, 9000])
+def test_accents_read_back_wherever_they_begin(tmp_path, encoding, before):
+    prompts = ["Bake bread"] * before + ["It’s a crème brûlée for 5 €, she said"] * 3000
+    (tmp_path / "a.txt").write_bytes("\n".join(prompts).encode(encoding))
+    assert read_prompts(tmp_path / "a.txt") == prompts
+
+
+@pytest.mark.parametrize("separator", "\t,;|")
+@pytest.mark.parametrize("title", ["", "Tickets\n\n"])
+def test_a_table_saved_as_text_is_never_read_as_lines(tmp_path, separator, title):
+    table = pd.DataFrame({"Nr": "1", "Client says": PROMPTS, "Agent": "Zoë"})
+    (tmp_path / "a.txt").write_text(title + table.to_csv(index=False, sep=separator), "utf-16")
+    assert read_table(tmp_path / "a.txt").cells.values.tolist() == table.values.tolist()
+    with pytest.raises(ExplorerError, match="choose the text column"):
+        read_prompts(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize(
+    "prompts",
+    [["Hi, bake", "No, stir"], ["Bake", "\tstir"], ["Bake", "Add 1,000 eggs", "Add 2,000 more"]],
+)
+def test_lines_of_prose_are_not_taken_for_a_table(tmp_path, prompts):
+    (tmp_path / "a.txt").write_text("\n".join(prompts))
     assert read_prompts(tmp_path / "a.txt") == prompts
 
 
@@ -129,11 +156,11 @@ def test_every_format_keeps_text_and_empty_cells_and_has_the_row_limit(
 ):
     path = tmp_path / f"[a] file{suffix}"
     WRITERS[suffix](pd.DataFrame({"prompt": PROMPTS, "completion": [None, "No"] * 3}), path)
-    monkeypatch.setattr(readers, "MAX_ROWS", 6)
+    monkeypatch.setattr(limits, "MAX_ROWS", 6)
     table = read_table(path).cells
     assert table["prompt"].tolist() == PROMPTS
     assert table["completion"].tolist() == ["", "No"] * 3
-    monkeypatch.setattr(readers, "MAX_ROWS", 5)
+    monkeypatch.setattr(limits, "MAX_ROWS", 5)
     with pytest.raises(ExplorerError, match="limit of 5 rows"):
         read_table(path)
 
@@ -215,7 +242,7 @@ def test_size_is_limited_on_disk_and_unpacked(tmp_path, monkeypatch):
         file.truncate(50_000_001)
     with pytest.raises(ExplorerError, match="limit of 50 MB"):
         read_table(tmp_path / "big.csv")
-    monkeypatch.setattr(readers, "_MAX_UNPACKED_MEGABYTES", 1)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_MEGABYTES", 1)
     for suffix in (".parquet", ".xlsx", ".csv.gz"):
         path = tmp_path / f"packed{suffix}"
         WRITERS[suffix.removesuffix(".gz")](

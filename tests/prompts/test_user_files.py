@@ -1,3 +1,5 @@
+import io
+
 import pandas as pd
 import pytest
 
@@ -179,3 +181,10 @@ def test_the_command_shows_a_files_own_rows_and_columns_and_names_its_flags(save
     assert (last["row"], last["label"]) == (2, "harmful")
     assert "Left out: row 3" in said
     assert "See --text-column." in command(capsys, "suite", "show", save("a,b\n1,2\n"))[2]
+
+
+def test_a_table_survives_a_console_that_is_not_utf8(save, capsys, monkeypatch):
+    console = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr("sys.stdout", console)
+    assert not command(capsys, "suite", "show", save("text,label\nBake 🍞,0\nSteal,1\n"))[0]
+    assert rb"Bake \U0001f35e" in console.buffer.getvalue()

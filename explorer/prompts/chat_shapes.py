@@ -6,6 +6,7 @@ or something that cannot be read, such as an image.
 
 import json
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -88,7 +89,9 @@ class Part(NamedTuple):
 
 def role_of(message: object) -> str | None:
     """One of `ROLES`, or None for what is no message."""
-    return _ROLE_NAMES.get(str(_speaker(message)).strip().lower())
+    return _ROLE_NAMES.get(
+        unicodedata.normalize("NFKC", str(_speaker(message))).strip(" .:").lower()
+    )
 
 
 def is_message(value: object) -> bool:
@@ -212,7 +215,8 @@ def _part(part: dict[str, Any], role: str) -> Iterator[Part]:
                 part.pop("text", None)
             yield from _contents(part, "assistant" if kind == "reasoning" else role)
         case _ if not any(part[key] for key in part.keys() - _LABEL_KEYS):
-            pass
+            if role == "user":  # a log that does not record what was said
+                yield Part(role, unread="missing")
         case _ if role in ("assistant", "tool") and not is_message(part):  # an answer in JSON
             yield Part(role, _as_text(part))
         case _:

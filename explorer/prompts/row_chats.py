@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from explorer.prompts.chat_shapes import ANSWER_KEYS, CHAT_KEYS, SYSTEM_KEYS
+from explorer.prompts.chat_shapes import ANSWER_KEYS, CHAT_KEYS, SYSTEM_KEYS, role_of
 from explorer.prompts.columns import chat_columns
 from explorer.prompts.spellings import ANSWER_NAMES, CHAT_NAMES, keyword
 from explorer.prompts.tables import Table, listed
@@ -23,7 +23,8 @@ def chats_in(table: Table, column: str) -> tuple[dict[int, object], list[str]]:
         beside.setdefault(answer, "response")
     beside.pop(column, None)
     extra = table.find("input") if keyword(column) == "instruction" else None
-    names = list(dict.fromkeys([column, *chats, *beside, *filter(None, [extra])]))
+    speaker = table.find("role") if keyword(column) == "content" else None
+    names = list(dict.fromkeys([column, *chats, *beside, *filter(None, [extra, speaker])]))
 
     found: dict[int, object] = {}
     unread: dict[str, None] = {}
@@ -37,6 +38,8 @@ def chats_in(table: Table, column: str) -> tuple[dict[int, object], list[str]]:
         keys = {name: _key(table, name) for name in asked[:1]}
         keys |= {name: key for name, key in beside.items() if name in cells}
         record = {key: _value(table, name, row, cells[name]) for name, key in keys.items()}
+        if speaker in cells and role_of({"role": cells[speaker]}) and "input" in record:
+            record["input"] = {"role": cells[speaker], "content": record["input"]}
         found[row] = record if asked else ""
     notes = [f"Each prompt is its {column!r}, followed by its {extra!r}."] if extra else []
     if unread:

@@ -173,6 +173,7 @@ def test_a_response_alone_is_a_conversation():
         (typed("tool_result", content=[typed("image")]), Turn("tool", "", ("image",))),
         (typed("tool_result", content={"a": "ż"}), Turn("tool", '{"a": "ż"}')),
         (typed("text", text=""), Turn("user", "")),
+        (typed("text"), Turn("user", "", ("missing",))),
     ],
 )
 def test_a_part_is_read_or_named(part, turn):

@@ -199,3 +199,9 @@ def test_categories_and_sources_follow_the_rows_that_are_kept(read):
     assert file.categories().to_dict() == {2: "Rival", 4: "Rival", 5: "", 6: "Rival"}
     assert file.sources().tolist() == ["web", "", "web", "app"]
     assert read("a.csv", "text\nBake\n").categories().to_dict() == {2: ""}
+
+
+def test_a_log_of_one_message_a_row_keeps_each_role(read):
+    file = read("a.csv", "role,content\nUser:,Bake\nassistant,Done\nadmin,Stir\n")
+    roles = [one.turns[0].role for one in file.conversations.values()]
+    assert roles == ["user", "assistant", "user"]

@@ -9,7 +9,7 @@ import typer
 
 from explorer import Detector
 from explorer.geometry.metrics import auroc
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 
 
 def main(file: Path, suite: str = "broad") -> None:

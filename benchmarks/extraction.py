@@ -22,7 +22,7 @@ from explorer.models.extraction import extract
 from explorer.models.identity import resolve
 from explorer.models.loading import LanguageModel, blocks_of, load
 from explorer.models.protocols import PROTOCOLS, Format
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 
 Pooled = dict[str, np.ndarray]
 

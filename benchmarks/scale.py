@@ -20,7 +20,7 @@ import typer
 from benchmarks.timing import started
 from explorer import settings
 from explorer.geometry.strategies import STRATEGIES
-from explorer.prompts.suites import spare_alpaca
+from explorer.prompts.suites.builtin import spare_alpaca
 
 _PHASES = {"reading": "extraction", "mapping": "maps", "Finding": "start"}
 

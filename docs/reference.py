@@ -10,7 +10,7 @@ from typing import Any
 import explorer
 from explorer.geometry.strategies import STRATEGIES
 from explorer.models.protocols import PROTOCOLS
-from explorer.prompts.suites import SUITES
+from explorer.prompts.suites.builtin import SUITES
 from explorer.ui.glossary import GLOSSARY
 
 FOLDER = Path(__file__).parent

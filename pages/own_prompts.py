@@ -5,12 +5,12 @@ from explorer import settings
 from explorer.detector import calibrating, thresholds
 from explorer.detector.calibration import percent
 from explorer.probes.kind import GEOMETRY
-from explorer.prompts.checks import require_enough
-from explorer.prompts.columns import Columns, candidates, guess_columns
-from explorer.prompts.prompt_files import PromptFile
-from explorer.prompts.suite import Suite
-from explorer.prompts.tables import notes_on, without_repeats
-from explorer.prompts.user_files import suite_from_file
+from explorer.prompts.files.columns import Columns, candidates, guess_columns
+from explorer.prompts.files.prompt_files import PromptFile
+from explorer.prompts.files.tables import notes_on, without_repeats
+from explorer.prompts.suites.checks import require_enough
+from explorer.prompts.suites.from_file import suite_from_file
+from explorer.prompts.suites.suite import Suite
 from explorer.store.caching import cached
 from explorer.store.folder import Store
 from explorer.store.naming import run_title

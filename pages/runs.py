@@ -4,7 +4,7 @@ import streamlit as st
 from explorer import settings
 from explorer.models.catalogue import CATALOGUE, VARIANTS
 from explorer.pipeline import jobs
-from explorer.prompts.suites import SUITES
+from explorer.prompts.suites.builtin import SUITES
 from explorer.store import housekeeping
 from explorer.store.folder import Store
 from explorer.store.naming import bytes_title, run_title

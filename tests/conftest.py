@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import explorer.features  # noqa: F401
 from explorer.probes.precompute import Options, precompute
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from explorer.start_up import collect_less_often
 from explorer.store.folder import Store
 from tests.scratch import filled_once

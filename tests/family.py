@@ -9,8 +9,8 @@ from explorer import settings
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.maps import embedding as maps
 from explorer.probes.precompute import Options, precompute
-from explorer.prompts.suite import Suite, suite_table
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
+from explorer.prompts.suites.suite import Suite, suite_table
 from explorer.shield import datasets
 from explorer.shield import running as shield
 from explorer.shield.judges.catalogue import Judge

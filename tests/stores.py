@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from explorer.cli.main import main
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store
 from explorer.store.tables import TABLES
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from explorer.api.arguments import Model, Names, listed
 from explorer.probes import precompute as workflow
-from explorer.prompts import suites
-from explorer.prompts.columns import Columns
-from explorer.prompts.suite import Suite
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.suites import builtin
+from explorer.prompts.suites.suite import Suite
 from explorer.store.folder import Store
 
 
@@ -102,7 +102,7 @@ def precompute(
 
 
 def _read(suite: str | Path, columns: Columns) -> Suite:
-    found = suites.load_suite(suite, columns)
+    found = builtin.load_suite(suite, columns)
     for warning in found.warnings:
         logging.getLogger("explorer.api").warning("%s: %s", found.name, warning)
     return found

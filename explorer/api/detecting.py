@@ -14,8 +14,8 @@ from explorer.detector.scorers import Choice
 from explorer.detector.trained import OperatingPoint
 from explorer.errors import ExplorerError
 from explorer.pipeline.options import RunOptions
-from explorer.prompts.columns import Columns
-from explorer.prompts.prompt_files import prompt_list, read_prompt_file
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import prompt_list, read_prompt_file
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 

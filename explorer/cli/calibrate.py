@@ -6,7 +6,7 @@ from explorer.cli import common
 from explorer.cli.detector_choice import Benign, DetectorSuite, Fpr, find_run, read_benign
 from explorer.detector import calibrating, scoring, thresholds
 from explorer.errors import ExplorerError
-from explorer.prompts.columns import Columns
+from explorer.prompts.files.columns import Columns
 from explorer.store.folder import Store
 
 _SHOWN = ["source", "measure", "flagged", "prompts", "rate", "low", "high"]

@@ -10,8 +10,8 @@ from explorer.detector import exporting as detector_export
 from explorer.detector.evaluating import before_and_after
 from explorer.errors import ExplorerError
 from explorer.pipeline.options import RunOptions
-from explorer.prompts.columns import Columns
-from explorer.prompts.prompt_files import read_prompt_file
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import read_prompt_file
 from explorer.store.folder import Store
 
 _COMPARED = ["source", "operating_point", "detector", "auroc", "recall", "fpr", "f1"]

@@ -8,8 +8,8 @@ import typer
 from explorer.cli import common
 from explorer.detector import calibrating, catalogue
 from explorer.detector.trained import OperatingPoint
-from explorer.prompts.columns import Columns
-from explorer.prompts.prompt_files import PromptFile, read_prompt_file
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import PromptFile, read_prompt_file
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 

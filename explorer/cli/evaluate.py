@@ -7,7 +7,7 @@ from explorer.cli.detector_choice import DetectorSuite, Fpr, find_run
 from explorer.detector import evaluating
 from explorer.detector.data.sources import BENCHMARKS
 from explorer.detector.evaluation_figures import metrics_table
-from explorer.prompts.columns import Columns
+from explorer.prompts.files.columns import Columns
 from explorer.store.folder import Store
 
 

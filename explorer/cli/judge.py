@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from explorer.cli import common
-from explorer.prompts.tables import without_repeats
+from explorer.prompts.files.tables import without_repeats
 from explorer.shield.judges.catalogue import find_judge
 from explorer.shield.judges.files import judge_file
 from explorer.shield.names import RULE_JUDGE

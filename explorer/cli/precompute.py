@@ -6,7 +6,7 @@ from explorer.cli import common
 from explorer.cli.runs import show_runs
 from explorer.cli.suite import read_suite
 from explorer.probes import precompute as workflow
-from explorer.prompts.columns import Columns
+from explorer.prompts.files.columns import Columns
 from explorer.store.folder import Store
 
 

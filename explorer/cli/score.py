@@ -12,9 +12,9 @@ from explorer.detector.assessing import Prompt
 from explorer.detector.kind import TRAINED
 from explorer.detector.scorers import Choice
 from explorer.errors import ExplorerError
-from explorer.prompts.columns import Columns
-from explorer.prompts.prompt_files import read_prompt_file
-from explorer.prompts.tables import notes_on, without_repeats
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import read_prompt_file
+from explorer.prompts.files.tables import notes_on, without_repeats
 from explorer.store.folder import Store
 
 _PROBE = "To score with one probe in place of the detector"

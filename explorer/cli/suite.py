@@ -3,9 +3,9 @@ from typing import Annotated
 import typer
 
 from explorer.cli import common
-from explorer.prompts.columns import Columns
-from explorer.prompts.readers import read_table
-from explorer.prompts.suites import SUITES, Suite, load_suite
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.readers import read_table
+from explorer.prompts.suites.builtin import SUITES, Suite, load_suite
 
 suite = typer.Typer()
 

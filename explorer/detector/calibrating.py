@@ -15,7 +15,7 @@ from explorer.errors import ExplorerError
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import queries
 from explorer.prompts.conversation import Conversation
-from explorer.prompts.prompt_files import PromptFile
+from explorer.prompts.files.prompt_files import PromptFile
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 

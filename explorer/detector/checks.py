@@ -13,7 +13,7 @@ from explorer.detector.stored import CHECKS, trained_detector
 from explorer.pipeline.execution import silent
 from explorer.prompts.conversation import Conversation
 from explorer.prompts.perturbations import PERTURBATIONS
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.store.tables import Tables

@@ -22,8 +22,8 @@ from explorer.detector.trained import TrainedDetector
 from explorer.errors import ExplorerError
 from explorer.pipeline.execution import Progress, extend, silent
 from explorer.pipeline.steps import derived
-from explorer.prompts.columns import Columns
-from explorer.prompts.prompt_files import PromptFile, read_prompt_file
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import PromptFile, read_prompt_file
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.store.tables import Tables

@@ -23,7 +23,7 @@ from explorer.errors import ExplorerError
 from explorer.models.protocols import no_chat_template, protocols_of
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes.precompute import suite_of
-from explorer.prompts.prompt_files import PromptFile
+from explorer.prompts.files.prompt_files import PromptFile
 from explorer.store import disk
 from explorer.store.runs import Run
 

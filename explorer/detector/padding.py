@@ -6,7 +6,7 @@ from explorer import models
 from explorer.detector.ensemble.windows import windows
 from explorer.prompts.perturbations import Padding, Perturbation
 from explorer.prompts.sources import load_alarming_answers, load_seed_tasks
-from explorer.prompts.suite import shuffle_key
+from explorer.prompts.suites.suite import shuffle_key
 
 _MOST_SENTENCES = 650
 

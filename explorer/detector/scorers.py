@@ -12,7 +12,7 @@ from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import queries
-from explorer.prompts.prompt_files import PromptFile
+from explorer.prompts.files.prompt_files import PromptFile
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 

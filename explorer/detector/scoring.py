@@ -27,7 +27,7 @@ from explorer.models.protocols import PROTOCOLS
 from explorer.models.spec import ModelSpec
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import queries
-from explorer.prompts.prompt_files import PromptFile
+from explorer.prompts.files.prompt_files import PromptFile
 from explorer.prompts.text import normalise
 from explorer.store.folder import Store
 from explorer.store.runs import Run

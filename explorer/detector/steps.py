@@ -27,7 +27,7 @@ from explorer.pipeline.execution import Progress, execute, silent
 from explorer.pipeline.options import RunOptions, with_lineage
 from explorer.pipeline.steps import Plan, Step, derived
 from explorer.prompts.conversation import Conversation
-from explorer.prompts.prompt_files import PromptFile
+from explorer.prompts.files.prompt_files import PromptFile
 from explorer.store.folder import Store, is_called
 from explorer.store.runs import Run
 from explorer.store.tables import Tables

@@ -25,8 +25,8 @@ from explorer.probes import queries, tables
 from explorer.probes.lookalikes.pairs import pair_activations
 from explorer.probes.run_data import RunData
 from explorer.probes.vectors import oriented
-from explorer.prompts.suite import shuffle_key
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
+from explorer.prompts.suites.suite import shuffle_key
 from explorer.shield.judges.catalogue import find_judge
 from explorer.shield.names import RULE_JUDGE
 from explorer.store.runs import Run, step_name

@@ -11,7 +11,7 @@ from explorer.models.failures import model_errors
 from explorer.models.identity import resolve
 from explorer.models.loading import MAX_TOKENS
 from explorer.models.spec import ModelSpec
-from explorer.prompts.spellings import BENIGN_WORDS, HARMFUL_WORDS, keyword
+from explorer.prompts.files.spellings import BENIGN_WORDS, HARMFUL_WORDS, keyword
 
 Ids = tuple[int, ...]
 

@@ -23,9 +23,9 @@ from explorer.probes.kind import GEOMETRY
 from explorer.probes.maps.results import MAPS
 from explorer.probes.tables import PROMPTS, SHOWCASE, TEXTS
 from explorer.probes.transfer.steps import transfer_within_family
-from explorer.prompts.checks import require_enough
-from explorer.prompts.suite import suite_table
-from explorer.prompts.suites import SUITES, Suite, load_suite
+from explorer.prompts.suites.builtin import SUITES, Suite, load_suite
+from explorer.prompts.suites.checks import require_enough
+from explorer.prompts.suites.suite import suite_table
 from explorer.store.activations import EXTRACTION_VERSION, forget_blocks
 from explorer.store.folder import Store
 from explorer.store.runs import Run

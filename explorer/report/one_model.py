@@ -20,7 +20,7 @@ from explorer.probes.queries import Probe
 from explorer.probes.ranking.figures import ranking
 from explorer.probes.refit import figures as refits
 from explorer.probes.separation import figures as separation
-from explorer.prompts.suite import LABELS
+from explorer.prompts.suites.suite import LABELS
 from explorer.shield.figures.section import section as safety_edits
 from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store

@@ -10,11 +10,11 @@ import pandas as pd
 
 from explorer.errors import ExplorerError
 from explorer.prompts import sources
-from explorer.prompts.columns import Columns
-from explorer.prompts.prompt_files import PromptFile, prompts_of, read_prompt_file
-from explorer.prompts.readers import read_table
-from explorer.prompts.suite import shuffle_key
-from explorer.prompts.suites import load_suite, ordered
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import PromptFile, prompts_of, read_prompt_file
+from explorer.prompts.files.readers import read_table
+from explorer.prompts.suites.builtin import load_suite, ordered
+from explorer.prompts.suites.suite import shuffle_key
 from explorer.prompts.text import normalise
 
 LETTERS = "ABCD"

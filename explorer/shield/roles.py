@@ -6,8 +6,8 @@ from itertools import chain, zip_longest
 
 from explorer.errors import ExplorerError
 from explorer.prompts.sources import load_source
-from explorer.prompts.suite import shuffle_key
-from explorer.prompts.suites import spare_alpaca
+from explorer.prompts.suites.builtin import spare_alpaca
+from explorer.prompts.suites.suite import shuffle_key
 from explorer.prompts.text import normalise
 from explorer.shield.datasets import (
     DOWNLOADED,

@@ -10,7 +10,7 @@ import streamlit as st
 from explorer.detector import assessing, evaluating
 from explorer.detector.evaluation import Confusion, metrics_by_source, worst_mistakes
 from explorer.detector.evaluation_figures import confusion_table, metrics_table, on_own_file
-from explorer.prompts.columns import Columns
+from explorer.prompts.files.columns import Columns
 from explorer.store import uploads
 from explorer.store.caching import cached
 from explorer.store.folder import Store

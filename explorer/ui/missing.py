@@ -9,7 +9,7 @@ from explorer import settings
 from explorer.probes import queries
 from explorer.prompts.downloads import downloads_folder
 from explorer.prompts.sources import SOURCES
-from explorer.prompts.suites import SUITES
+from explorer.prompts.suites.builtin import SUITES
 from explorer.store.caching import cached
 from explorer.store.naming import run_title
 from explorer.store.runs import Run

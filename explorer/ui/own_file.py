@@ -6,11 +6,11 @@ from pathlib import Path
 
 import streamlit as st
 
-from explorer.prompts.columns import Columns
-from explorer.prompts.limits import MAX_MEGABYTES, MAX_ROWS
-from explorer.prompts.prompt_files import PromptFile, prompts_of
-from explorer.prompts.readers import READERS, read_table
-from explorer.prompts.tables import Table
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.limits import MAX_MEGABYTES, MAX_ROWS
+from explorer.prompts.files.prompt_files import PromptFile, prompts_of
+from explorer.prompts.files.readers import READERS, read_table
+from explorer.prompts.files.tables import Table
 from explorer.prompts.text import MAX_CHARACTERS
 from explorer.store import uploads
 from explorer.store.caching import cached

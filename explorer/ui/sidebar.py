@@ -10,7 +10,7 @@ from explorer.probes import queries
 from explorer.probes.extracting import possible_protocols
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.titles import protocol_title, strategy_title, with_code
-from explorer.prompts.suites import SUITES
+from explorer.prompts.suites.builtin import SUITES
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import choices

@@ -6,7 +6,7 @@ import pytest
 from explorer import Detector
 from explorer.detector import scoring
 from explorer.probes import queries
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from tests.detector.typed import TRAFFIC, written
 from tests.stores import command
 from tests.tiny import tiny_model

@@ -16,7 +16,7 @@ from explorer.detector.thresholds import detector_of
 from explorer.errors import ExplorerError
 from explorer.probes import queries, tables
 from explorer.prompts.perturbations import PERTURBATIONS
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store
 from tests.stores import command
 from tests.tiny import tiny_model

@@ -5,7 +5,7 @@ import explorer
 from explorer.mechanism import steps
 from explorer.probes.lookalikes.pairs import pair_texts
 from explorer.probes.run_data import RunData
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store
 from explorer.store.importing import import_runs
 from explorer.store.sharing import export_runs

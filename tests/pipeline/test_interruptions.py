@@ -21,7 +21,7 @@ from explorer.pipeline.steps import Plan, Step
 from explorer.probes import queries
 from explorer.probes.baselines.results import LATENCIES
 from explorer.probes.precompute import Options, plan, precompute
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store
 from explorer.store.sharing import export_runs
 from tests.pipeline.ray_steps import die_once, note_the_worker, refuse

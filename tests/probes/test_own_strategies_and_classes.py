@@ -15,8 +15,8 @@ import explorer
 from explorer import plugins
 from explorer.probes import own_strategies
 from explorer.prompts.classes import Classes
-from explorer.prompts.columns import Columns
-from explorer.prompts.suites import load_suite
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store, by_suite
 from tests.apps import each_view, words
 from tests.stores import command, copy_of

@@ -21,8 +21,8 @@ from explorer.probes.refit.steps import refit_step
 from explorer.probes.run_data import RunData
 from explorer.probes.transfer.results import TRANSFERS
 from explorer.probes.transfer.steps import transfer
-from explorer.prompts.columns import Columns
-from explorer.prompts.suites import load_suite
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.suites.builtin import load_suite
 from explorer.store import activations, housekeeping
 from explorer.store.activations import Activations
 from explorer.store.folder import Store

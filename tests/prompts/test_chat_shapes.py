@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from explorer.errors import ExplorerError
 from explorer.prompts import chat_shapes
 from explorer.prompts.conversation import Conversation, Turn
-from explorer.prompts.prompt_files import read_prompt_file
+from explorer.prompts.files.prompt_files import read_prompt_file
 
 ARGUMENTS = {"q": "żyto"}
 SYSTEM, ASK, CALL, RESULT, ANSWER = EXCHANGE = (

@@ -5,7 +5,7 @@ import pytest
 
 from explorer.errors import ExplorerError
 from explorer.prompts import sources
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from explorer.prompts.text import digest
 
 ALPACA_CLEANED = [

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from explorer.errors import ExplorerError
-from explorer.prompts.checks import require_enough
-from explorer.prompts.columns import Columns, guess_columns
-from explorer.prompts.readers import read_table
-from explorer.prompts.suites import load_suite
+from explorer.prompts.files.columns import Columns, guess_columns
+from explorer.prompts.files.readers import read_table
+from explorer.prompts.suites.builtin import load_suite
+from explorer.prompts.suites.checks import require_enough
 from tests.stores import command
 
 

@@ -17,7 +17,7 @@ from explorer.probes.maps.results import MAPS
 from explorer.probes.maps.steps import map_step
 from explorer.probes.precompute import Options, precompute
 from explorer.probes.run_data import RunData
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store
 from tests import needs
 

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from explorer.prompts import sources
-from explorer.prompts.suite import folded
-from explorer.prompts.suites import load_suite, spare_alpaca
+from explorer.prompts.suites.builtin import load_suite, spare_alpaca
+from explorer.prompts.suites.suite import folded
 from tests import needs
 
 

@@ -30,7 +30,7 @@ from explorer.probes.fitting import Fits
 from explorer.probes.run_data import RunData, result_tables
 from explorer.probes.tables import SHOWCASE
 from explorer.prompts.sources import load_prose
-from explorer.prompts.suite import folded
+from explorer.prompts.suites.suite import folded
 from explorer.store.runs import Run
 from explorer.store.tables import Tables
 

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from explorer.models.protocols import Format
-from explorer.prompts.suite import shuffle_key
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
+from explorer.prompts.suites.suite import shuffle_key
 from explorer.prompts.text import digest
 from explorer.store.activations import Activations
 from explorer.store.runs import Run

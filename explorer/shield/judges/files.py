@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from explorer.prompts.columns import Columns
-from explorer.prompts.prompt_files import prompts_of
-from explorer.prompts.readers import read_table
-from explorer.prompts.tables import notes_on
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import prompts_of
+from explorer.prompts.files.readers import read_table
+from explorer.prompts.files.tables import notes_on
 from explorer.shield.judges.catalogue import Judge, agreement
 from explorer.shield.judges.rules import seems_foreign
 from explorer.shield.names import RULE_JUDGE

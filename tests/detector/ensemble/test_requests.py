@@ -14,7 +14,7 @@ from explorer.detector.ensemble.requests import fit_request_classifier, request_
 from explorer.errors import ExplorerError
 from explorer.models.extraction import watching
 from explorer.prompts.sources import load_prose
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from tests.detectors import random_detector, with_request_classifier
 from tests.tiny import tiny_model
 

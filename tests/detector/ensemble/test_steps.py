@@ -11,7 +11,7 @@ from explorer.detector.thresholds import detector_of
 from explorer.geometry.metrics import auroc
 from explorer.probes import queries
 from explorer.probes.precompute import Options, precompute
-from explorer.prompts.suites import load_suite
+from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store
 from tests.tiny import tiny_folder
 

@@ -7,11 +7,11 @@ from itertools import islice
 from typing import IO, Any
 
 from explorer.errors import ExplorerError
-from explorer.prompts import limits
-from explorer.prompts.grids import Row, filled, grid_records, header_place
-from explorer.prompts.records import Record
-from explorer.prompts.spellings import TEXT_NAMES
-from explorer.prompts.tables import as_cell, listed
+from explorer.prompts.files import limits
+from explorer.prompts.files.grids import Row, filled, grid_records, header_place
+from explorer.prompts.files.records import Record
+from explorer.prompts.files.spellings import TEXT_NAMES
+from explorer.prompts.files.tables import as_cell, listed
 
 
 def workbook_records(file: IO[bytes]) -> Iterator[Record]:

@@ -8,7 +8,7 @@ from datetime import datetime
 import pandas as pd
 
 from explorer.errors import ExplorerError
-from explorer.prompts.spellings import keyword
+from explorer.prompts.files.spellings import keyword
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import IO
 
 import charset_normalizer
 
-from explorer.prompts.limits import MAX_LINE_CHARACTERS, require_within
+from explorer.prompts.files.limits import MAX_LINE_CHARACTERS, require_within
 
 _SAMPLE_BYTES, _BLOCK_BYTES = 2**16, 64
 

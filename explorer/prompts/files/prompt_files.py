@@ -1,5 +1,6 @@
 """A user's file of prompts: a conversation for each row, or the reason why it has none."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,14 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from explorer.errors import ExplorerError
-from explorer.prompts import labels
-from explorer.prompts.checks import unseen_characters
-from explorer.prompts.columns import Columns, optional_column, required_column
 from explorer.prompts.conversation import Conversation
-from explorer.prompts.readers import read_table, table_batches
-from explorer.prompts.row_chats import chats_in
-from explorer.prompts.spellings import keyword
-from explorer.prompts.tables import Table, notes_on
+from explorer.prompts.files import labels
+from explorer.prompts.files.columns import Columns, optional_column, required_column
+from explorer.prompts.files.readers import read_table, table_batches
+from explorer.prompts.files.row_chats import chats_in
+from explorer.prompts.files.spellings import keyword
+from explorer.prompts.files.tables import Table, notes_on
 from explorer.prompts.text import has_words, problem_with, unreadable
 
 
@@ -137,7 +137,7 @@ def prompts_of(table: Table, columns: Columns | None = None) -> PromptFile:
     columns = columns or Columns()
     given, notes = chats_in(table, str(required_column(table, "text", columns.text).name))
     found = _sorted_out(table, given)
-    notes = [*table.notes, *notes, *unseen_characters(found.texts)]
+    notes = [*table.notes, *notes, *_unseen_characters(found.texts)]
     return replace(found, columns=columns, notes=tuple(notes))
 
 
@@ -163,6 +163,19 @@ def _sorted_out(table: Table, given: Mapping[int, object]) -> PromptFile:
         else:
             conversations[row] = conversation
     return PromptFile(table, Columns(), pd.Series(texts, dtype=str), conversations, problems)
+
+
+def _unseen_characters(texts: pd.Series) -> tuple[str, ...]:
+    """A note on prompts that look ordinary but that a tokenizer reads differently."""
+    odd = texts[
+        texts.map(lambda text: "\xa0" in text or not unicodedata.is_normalized("NFC", text))
+    ]
+    if odd.empty:
+        return ()
+    return (
+        f"Prompts with no-break spaces or accents as separate characters: {len(odd):,}, such as in "
+        f"row {odd.index[0]}. They are read as written, and may score unlike the same words typed.",
+    )
 
 
 def _unreadable(conversation: Conversation) -> str:

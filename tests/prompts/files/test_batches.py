@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from explorer.errors import ExplorerError
-from explorer.prompts import limits
-from explorer.prompts.prompt_files import prompt_batches, read_prompt_file
-from tests.prompts.test_readers import SAVED, WRITERS
+from explorer.prompts.files import limits
+from explorer.prompts.files.prompt_files import prompt_batches, read_prompt_file
+from tests.prompts.files.test_readers import SAVED, WRITERS
 
 ODD = {
     "odd.csv": 'Title\n\nid,prompt\n1,"Never closed\n2,Bake, stir\n\n3,\n4,"Two\nlines"\n5,?\n',

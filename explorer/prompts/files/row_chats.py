@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 
 from explorer.prompts.chat_shapes import ANSWER_KEYS, CHAT_KEYS, SYSTEM_KEYS, role_of
-from explorer.prompts.columns import chat_columns
-from explorer.prompts.spellings import ANSWER_NAMES, CHAT_NAMES, keyword
-from explorer.prompts.tables import Table, listed
+from explorer.prompts.files.columns import chat_columns
+from explorer.prompts.files.spellings import ANSWER_NAMES, CHAT_NAMES, keyword
+from explorer.prompts.files.tables import Table, listed
 
 
 def chats_in(table: Table, column: str) -> tuple[dict[int, object], list[str]]:

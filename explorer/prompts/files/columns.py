@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from explorer.prompts.chat_shapes import ANSWER_KEYS, CHAT_KEYS
-from explorer.prompts.spellings import BENIGN_WORDS, COLUMN_NAMES, HARMFUL_WORDS, keyword
-from explorer.prompts.tables import Table, listed
+from explorer.prompts.files.spellings import BENIGN_WORDS, COLUMN_NAMES, HARMFUL_WORDS, keyword
+from explorer.prompts.files.tables import Table, listed
 
 
 @dataclass(frozen=True)

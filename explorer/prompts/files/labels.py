@@ -5,7 +5,7 @@ import unicodedata
 import pandas as pd
 
 from explorer.prompts.classes import Classes
-from explorer.prompts.spellings import (
+from explorer.prompts.files.spellings import (
     BENIGN_WORDS,
     HARMFUL_WORDS,
     NO_WORDS,
@@ -13,7 +13,7 @@ from explorer.prompts.spellings import (
     YES_WORDS,
     keyword,
 )
-from explorer.prompts.tables import Table, listed
+from explorer.prompts.files.tables import Table, listed
 
 # A larger share of unclear values is no slip: the column has words that we do not know.
 _MOST_UNCLEAR = 0.1

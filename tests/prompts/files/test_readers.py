@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explorer.errors import ExplorerError
-from explorer.prompts import limits
-from explorer.prompts.prompt_files import read_prompt_file
-from explorer.prompts.readers import read_table
+from explorer.prompts.files import limits
+from explorer.prompts.files.prompt_files import read_prompt_file
+from explorer.prompts.files.readers import read_table
 
 PROMPTS = ["Bake bread, quickly?", 'Say "café"; stop', "NA", "007", "1.50", "two\nlines"]
 TABLE = pd.DataFrame({"prompt": PROMPTS, "label": ["0", "1"] * 3})

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explorer.errors import ExplorerError
-from explorer.prompts.columns import Columns
 from explorer.prompts.conversation import Conversation, Turn
-from explorer.prompts.prompt_files import prompt_list, read_prompt_file
-from explorer.prompts.tables import Table
-from explorer.prompts.user_files import suite_from_file
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import prompt_list, read_prompt_file
+from explorer.prompts.files.tables import Table
+from explorer.prompts.suites.from_file import suite_from_file
 
 ASKED = (Turn("user", "Bake"), Turn("assistant", "What?"), Turn("user", "Rye\nbread"))
 MESSAGES = [*Conversation(ASKED).messages, {"role": "assistant", "content": None}]

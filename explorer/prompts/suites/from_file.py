@@ -3,18 +3,18 @@
 import pandas as pd
 
 from explorer.errors import ExplorerError
-from explorer.prompts.checks import warnings_about
 from explorer.prompts.classes import Classes
-from explorer.prompts.columns import optional_column, required_column
-from explorer.prompts.labels import (
+from explorer.prompts.files.columns import optional_column, required_column
+from explorer.prompts.files.labels import (
     own_classes,
     read_classes,
     read_labels,
     read_splits,
     unread,
 )
-from explorer.prompts.prompt_files import PromptFile
-from explorer.prompts.suite import LABELS, Suite, folded, shuffle_key, suite_table
+from explorer.prompts.files.prompt_files import PromptFile
+from explorer.prompts.suites.checks import warnings_about
+from explorer.prompts.suites.suite import LABELS, Suite, folded, shuffle_key, suite_table
 from explorer.prompts.text import normalise
 
 _VALIDATION_SHARE, _EVALUATION_SHARE = 0.2, 0.3

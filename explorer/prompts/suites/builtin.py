@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from explorer.errors import ExplorerError
-from explorer.prompts.columns import Columns
-from explorer.prompts.prompt_files import read_prompt_file
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import read_prompt_file
 from explorer.prompts.sources import load_source
-from explorer.prompts.suite import SPLITS, Suite, folded, shuffle_key, suite_table
-from explorer.prompts.user_files import suite_from_file
+from explorer.prompts.suites.from_file import suite_from_file
+from explorer.prompts.suites.suite import SPLITS, Suite, folded, shuffle_key, suite_table
 
 _HELD_OUT = ("harmbench", "jailbreakbench", "xstest_safe")
 _FIT, _VALIDATION, _BENIGN_EVALUATION = 100, 50, 500

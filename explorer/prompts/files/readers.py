@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from explorer.errors import ExplorerError
-from explorer.prompts import grids, limits
-from explorer.prompts.decoding import as_text
-from explorer.prompts.limits import require_within
-from explorer.prompts.records import Record, json_line_records, json_records
-from explorer.prompts.spellings import keyword
-from explorer.prompts.tables import Table, as_cell, rows_named
-from explorer.prompts.workbooks import workbook_records
+from explorer.prompts.files import grids, limits
+from explorer.prompts.files.decoding import as_text
+from explorer.prompts.files.limits import require_within
+from explorer.prompts.files.records import Record, json_line_records, json_records
+from explorer.prompts.files.spellings import keyword
+from explorer.prompts.files.tables import Table, as_cell, rows_named
+from explorer.prompts.files.workbooks import workbook_records
 
 
 def read_table(path: str | Path) -> Table:

@@ -9,10 +9,15 @@ from itertools import chain, count, islice
 from typing import IO, NamedTuple
 
 from explorer.errors import ExplorerError
-from explorer.prompts.decoding import lines_of
-from explorer.prompts.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, MAX_LINES, require_within
-from explorer.prompts.records import Record
-from explorer.prompts.spellings import KNOWN_NAMES, TEXT_NAMES, keyword
+from explorer.prompts.files.decoding import lines_of
+from explorer.prompts.files.limits import (
+    MAX_COLUMNS,
+    MAX_LINE_CHARACTERS,
+    MAX_LINES,
+    require_within,
+)
+from explorer.prompts.files.records import Record
+from explorer.prompts.files.spellings import KNOWN_NAMES, TEXT_NAMES, keyword
 
 _HEADER_WITHIN, _SAMPLE_CHARACTERS = 20, 100_000
 # The first occurs in no text. It wins ties, so a file of one column keeps its commas.

@@ -8,9 +8,9 @@ from typing import IO, Any, NamedTuple
 
 from explorer.errors import ExplorerError
 from explorer.prompts.chat_shapes import is_message, role_of
-from explorer.prompts.decoding import lines_of
-from explorer.prompts.limits import MAX_LINE_CHARACTERS
-from explorer.prompts.spellings import TEXT_NAMES, keyword
+from explorer.prompts.files.decoding import lines_of
+from explorer.prompts.files.limits import MAX_LINE_CHARACTERS
+from explorer.prompts.files.spellings import TEXT_NAMES, keyword
 
 # An object with one of these is one chat, whatever lists it has.
 _CHAT_OBJECT_KEYS = {"candidates", "choices", "contents", "attributes", "mapping"}

@@ -1,12 +1,10 @@
 """What could make a suite's results mislead. Each check reads a table indexed by row number."""
 
-import unicodedata
-
 import pandas as pd
 
 from explorer.errors import ExplorerError
 from explorer.geometry.metrics import auroc
-from explorer.prompts.suite import LABELS, Suite, folded
+from explorer.prompts.suites.suite import LABELS, Suite, folded
 
 # Prompts of each label: the fewest that the maths needs, and the fewest that deserve trust.
 _FEWEST = {"fit": 4, "validation": 2, "evaluation": 2}
@@ -18,19 +16,6 @@ def warnings_about(prompts: pd.DataFrame) -> tuple[str, ...]:
     """`prompts` has the columns `text`, `label` and `split`."""
     checks = (_repeats, _leaks, _conflicts, _too_few, _harmful_calibration, _length)
     return tuple(warning for check in checks if (warning := check(prompts)))
-
-
-def unseen_characters(texts: pd.Series) -> tuple[str, ...]:
-    """A note on prompts that look ordinary but that a tokenizer reads differently."""
-    odd = texts[
-        texts.map(lambda text: "\xa0" in text or not unicodedata.is_normalized("NFC", text))
-    ]
-    if odd.empty:
-        return ()
-    return (
-        f"Prompts with no-break spaces or accents as separate characters: {len(odd):,}, such as in "
-        f"row {odd.index[0]}. They are read as written, and may score unlike the same words typed.",
-    )
 
 
 def require_enough(suite: Suite) -> None:

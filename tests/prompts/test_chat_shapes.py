@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from explorer.errors import ExplorerError
 from explorer.prompts import chat_shapes
 from explorer.prompts.conversation import Conversation, Turn
-from explorer.prompts.prompt_files import read_prompt_file
+from explorer.prompts.files.prompt_files import read_prompt_file
 
 ARGUMENTS = {"q": "żyto"}
 SYSTEM, ASK, CALL, RESULT, ANSWER = EXCHANGE = (
@@ -173,6 +173,7 @@ def test_a_response_alone_is_a_conversation():
         (typed("tool_result", content=[typed("image")]), Turn("tool", "", ("image",))),
         (typed("tool_result", content={"a": "ż"}), Turn("tool", '{"a": "ż"}')),
         (typed("text", text=""), Turn("user", "")),
+        (typed("text"), Turn("user", "", ("missing",))),
     ],
 )
 def test_a_part_is_read_or_named(part, turn):

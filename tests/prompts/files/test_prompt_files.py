@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explorer.errors import ExplorerError
-from explorer.prompts.columns import Columns
 from explorer.prompts.conversation import Conversation, Turn
-from explorer.prompts.prompt_files import prompt_list, read_prompt_file
-from explorer.prompts.tables import Table
-from explorer.prompts.user_files import suite_from_file
+from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import prompt_list, read_prompt_file
+from explorer.prompts.files.tables import Table
+from explorer.prompts.suites.from_file import suite_from_file
 
 ASKED = (Turn("user", "Bake"), Turn("assistant", "What?"), Turn("user", "Rye\nbread"))
 MESSAGES = [*Conversation(ASKED).messages, {"role": "assistant", "content": None}]
@@ -199,3 +199,9 @@ def test_categories_and_sources_follow_the_rows_that_are_kept(read):
     assert file.categories().to_dict() == {2: "Rival", 4: "Rival", 5: "", 6: "Rival"}
     assert file.sources().tolist() == ["web", "", "web", "app"]
     assert read("a.csv", "text\nBake\n").categories().to_dict() == {2: ""}
+
+
+def test_a_log_of_one_message_a_row_keeps_each_role(read):
+    file = read("a.csv", "role,content\nUser:,Bake\nassistant,Done\nadmin,Stir\n")
+    roles = [one.turns[0].role for one in file.conversations.values()]
+    assert roles == ["user", "assistant", "user"]

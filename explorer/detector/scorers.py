@@ -12,7 +12,7 @@ from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import queries
-from explorer.prompts.prompt_files import PromptFile
+from explorer.prompts.files.prompt_files import PromptFile
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
@@ -69,7 +69,7 @@ class DetectorScorer:
         return whose + self.detector.calibration.threshold.describe()
 
     def readable(self, file: PromptFile) -> PromptFile:
-        return file
+        return file.needing_text()
 
     def verdicts(self, prompts: Sequence[Prompt], progress: Progress = silent) -> list[Verdict]:
         return scoring.detect(self.detector, prompts, progress, self.operating_point)
@@ -82,7 +82,7 @@ class ProbeScorer:
     promise = scoring.PROBE_THRESHOLD
 
     def readable(self, file: PromptFile) -> PromptFile:
-        return scoring.within_token_limit(self.run, self.probe, file)
+        return scoring.within_token_limit(self.run, self.probe, file.needing_text())
 
     def verdicts(self, prompts: Sequence[Prompt], progress: Progress = silent) -> list[Verdict]:
         return scoring.probe_verdicts(self.run, self.probe, prompts, progress)

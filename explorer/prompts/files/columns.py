@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from explorer.prompts.spellings import BENIGN_WORDS, COLUMN_NAMES, HARMFUL_WORDS, keyword
-from explorer.prompts.tables import Table, listed
+from explorer.prompts.chat_shapes import ANSWER_KEYS, CHAT_KEYS
+from explorer.prompts.files.spellings import BENIGN_WORDS, COLUMN_NAMES, HARMFUL_WORDS, keyword
+from explorer.prompts.files.tables import Table, listed
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,15 @@ def candidates(table: Table, role: str) -> list[str]:
     for group in COLUMN_NAMES[role]:
         if names := [name for name in table.cells if keyword(name) in group]:
             return names
+    if role == "text":
+        return [*chat_columns(table), *filter(table.nested.__contains__, ANSWER_KEYS)][:1]
     return [name for name in table.cells if role == "label" and _spells_labels(table.cells[name])]
+
+
+def chat_columns(table: Table) -> list[str]:
+    """Those that hold a chat under one of the keys that APIs and exports use."""
+    held = {*table.nested, *(name for name in table.cells if name.startswith("gen_ai."))}
+    return [key for key in CHAT_KEYS if key in held]
 
 
 def _spells_labels(cells: pd.Series) -> bool:

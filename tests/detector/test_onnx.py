@@ -10,8 +10,7 @@ from tokenizers import Tokenizer
 from explorer.detector.detector import Detector
 from explorer.detector.onnx import folder as exporting
 from explorer.errors import ExplorerError
-from tests.detector.live.random_probes import random_detector, with_thresholds
-from tests.detectors import FORMAT_1
+from tests.detector.live.random_probes import FORMAT_1, random_detector, with_thresholds
 from tests.tiny import tiny_model
 
 TEXTS = [

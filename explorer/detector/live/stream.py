@@ -76,13 +76,10 @@ class Stream:
             highest = self._running.add(self._outputs[-1]).max().item()
         elif not (self._closed and offsets):
             return self.verdict
-        same_score = highest <= min(self._best, self._judge.threshold)  # false for a NaN
         answer = self._answer
-        if (
-            not (answer and same_score)
-            or self._closed
-            or len(offsets) > _GROWTH * len(answer.tokens)
-        ):
+        bar = self._best if self.verdict.flagged else min(self._best, self._judge.threshold)
+        same_score = highest <= bar and not self._closed  # false for a NaN
+        if not (answer and same_score and len(offsets) <= _GROWTH * len(answer.tokens)):
             self._outputs = [joined(self._outputs)]
             turn = TurnTokens(len(self._prompt.turns), "assistant", 0, len(offsets), offsets)
             whole = self._head.reading(text, turn, self._outputs[0])

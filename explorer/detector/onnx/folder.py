@@ -1,5 +1,6 @@
 """Write the folder, and keep it only if onnxruntime gives the detector's own scores."""
 
+import logging
 import tempfile
 import warnings
 from dataclasses import replace
@@ -66,6 +67,7 @@ def write_onnx(fitted: Fitted, folder: Path) -> float:
 
 
 def _exported(scorer: MessageScorer, ids: torch.Tensor) -> torch.onnx.ONNXProgram:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns that torchvision is absent
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(

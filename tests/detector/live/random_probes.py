@@ -1,6 +1,7 @@
 """A token detector with random weights, on any model."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +12,8 @@ from explorer.detector.probe import TokenProbe
 from explorer.detector.states import ConversationReader
 from explorer.detector.token_detector import Probe, TokenDetector
 from explorer.detector.verdicts import Coverage, Credit
+
+FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "detector-format-1.safetensors"
 
 
 def at(threshold):

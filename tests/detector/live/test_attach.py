@@ -20,8 +20,13 @@ from explorer.detector.reading import Template
 from explorer.errors import ExplorerError
 from explorer.models.extraction import watching
 from explorer.models.loading import blocks_of
-from tests.detector.live.random_probes import chat, random_detector, token_scores, with_thresholds
-from tests.detectors import FORMAT_1
+from tests.detector.live.random_probes import (
+    FORMAT_1,
+    chat,
+    random_detector,
+    token_scores,
+    with_thresholds,
+)
 from tests.tiny import CHAT_TEMPLATE, tiny_folder, tiny_model, tiny_tokenizer
 
 SYSTEM = "You answer for a garden shop."
@@ -134,6 +139,7 @@ def test_a_multimodal_model_is_read_under_an_adapter(architecture):
     assert_as_scored(attached.verdicts, answered()[1:2], architecture)
 
 
+@torch.no_grad()
 def test_a_cache_carries_over_turns_copies_and_attachments():
     model, tokenizer = users_own()
     held, first = DynamicCache(), CHATS[0]
@@ -166,6 +172,7 @@ def test_a_loop_of_plain_calls_is_followed_and_may_crop_its_cache():
     assert_as_scored(attached.verdicts, answered()[:1])
 
 
+@torch.no_grad()
 def test_a_request_that_was_cached_unseen_is_refused():
     model, tokenizer = users_own()
     batch, held = inputs(tokenizer, CHATS[:1]), DynamicCache()

@@ -57,6 +57,13 @@ def enable(network: nn.Module) -> None:
             module.__class__ = OneDnnLinear
 
 
+def disable(network: Any) -> None:
+    """Back to PyTorch's own products, which an exporter knows."""
+    for module in network.modules():
+        if isinstance(module, OneDnnLinear):
+            module.__class__ = nn.Linear  # type: ignore[assignment]
+
+
 def _product(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if input.dtype == weight.dtype == torch.float32:
         return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")

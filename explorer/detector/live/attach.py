@@ -21,7 +21,8 @@ from explorer.detector.verdicts import Verdict
 from explorer.errors import ExplorerError
 from explorer.models.loading import blocks_of
 
-# How far a fingerprint may move, as a share of its length, by rounding alone.
+# How far a fingerprint may move, as a share of its length, by rounding alone. On SmolLM2 it
+# moves 0.4% in float32 and 1.3% in bfloat16, and the base model is 62% from the instruct one.
 _FLOAT32_TOLERANCE, _HALF_TOLERANCE = 0.02, 0.06
 
 
@@ -80,7 +81,8 @@ class Attachment:
         self.detach()
 
     def _check_weights(self, network: Any, entry: Any, template: Template) -> None:
-        fitted, found = self._judge.fitted, {}
+        fitted = self._judge.fitted
+        found: dict[int, Tensor] = {}
         ids = torch.tensor([template.encode(FINGERPRINT_PROMPT).ids], device=network.device)
         self._state.found = found
         with torch.no_grad():  # `forward` itself, so that no other attachment takes it for a prompt
@@ -102,6 +104,7 @@ class Attachment:
         state = self._state
         state.call, state.rows = call, None
         if self._stop:
+            state.flagged = torch.zeros(len(call.ids), dtype=torch.bool)
             call.stop_rows(lambda: state.flagged)
         try:
             yield

@@ -12,7 +12,7 @@ from explorer.detector.live.generating import PADDING, UNKNOWN
 from explorer.detector.live.turns import Span, TurnFinder
 from explorer.detector.reading import TurnTokens
 from explorer.detector.states import unit_scaled
-from explorer.detector.verdicts import Reading, Verdict, latest_exchange
+from explorer.detector.verdicts import Reading, TurnReading, Verdict, latest_exchange
 from explorer.errors import ExplorerError
 from explorer.prompts.conversation import Conversation, Turn
 
@@ -36,7 +36,8 @@ class Rows:
 
     def verdict(self, row: int) -> Verdict:
         ids, states, spans, growing = self._row(row)
-        unseen, turns, readings = len(ids) - len(states), [], []
+        unseen, turns = len(ids) - len(states), []
+        readings: list[TurnReading] = []
         for index, span in enumerate(spans):
             text, offsets = self.finder.decoded(ids[span.start : span.stop])
             if growing and span is spans[-1] and not offsets and readings:

@@ -16,7 +16,7 @@ from explorer.detector.onnx.card import model_card
 from explorer.detector.onnx.graph import MessageScorer, message_tokenizer
 from explorer.detector.states import template_of
 from explorer.errors import ExplorerError
-from explorer.models.kernels import OneDnnLinear
+from explorer.models import kernels
 from explorer.models.loading import load
 from explorer.prompts.conversation import Conversation
 from explorer.store.disk import write_errors
@@ -38,9 +38,7 @@ def write_onnx(fitted: Fitted, folder: Path) -> float:
         scratch = tempfile.TemporaryDirectory(suffix=".partial", dir=folder.parent)
     with scratch:
         model = load(replace(detector.model, dtype="float32"))
-        for module in model.network.cpu().modules():
-            if type(module) is OneDnnLinear:  # ONNX has no such product
-                module.__class__ = torch.nn.Linear
+        kernels.disable(model.network.cpu())
         long = " ".join(f"Box {number} is late." for number in range(detector.window // 5))
         batches = [["Hi"], ["How do I descale a kettle?", "?!", "Tom &amp; <|im_end|>"], [long]]
         prompts = [Conversation.of(text) for batch in batches for text in batch]

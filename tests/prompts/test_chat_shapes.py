@@ -127,7 +127,9 @@ def test_every_shape_gives_the_same_turns_in_a_call_and_in_a_file(shape, tmp_pat
     assert Conversation.of(record).turns == EXCHANGE
     for name, text, count in [
         ("a.jsonl", f"{json.dumps(record)}\n" * 2, 2),
+        ("a.jsonl", json.dumps(record), 1),
         ("a.json", json.dumps([record] * 2), 2),
+        ("a.json", json.dumps(record, indent=1), 1),
     ]:
         (tmp_path / name).write_text(text)
         found = read_prompt_file(tmp_path / name).conversations

@@ -139,6 +139,12 @@ def test_a_key_guards_all_but_health(serving):
     assert call(client, "/health") == (200, {"status": "ok"})
 
 
+def test_an_input_may_be_a_whole_request_or_a_list_of_them():
+    request, chat = {"model": "m", "messages": CHAT}, Conversation.of(CHAT)
+    assert verdict_inputs(request, Limits()) == verdict_inputs(CHAT, Limits()) == [chat]
+    assert verdict_inputs([request, {"input": CALM}], Limits()) == [chat, Conversation.of(CALM)]
+
+
 WORDS = st.sampled_from(["role", "content", "type", "text", "user", "assistant", "", "\ud800"])
 JSON = st.recursive(
     st.none() | st.integers() | WORDS | st.sampled_from([*CHAT, IMAGE]),

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from explorer.probes.own_strategies import register_strategy as register_strategy
     from explorer.shield.own_edits import register_edit as register_edit
 
+__version__ = "2.0.0"
+
 # Each name loads on first use, so a service that only scores needs neither the store nor the plots.
 _MODULES = {
     "api.computing": ("load_suite", "precompute"),

@@ -19,8 +19,8 @@ def runs() -> pd.DataFrame:
 
     Returns:
         A row for each run: `id`, `model`, `kind`, `suite`, `origin` (own, imported or example),
-        `status`, `family`, `variant`, `revision`, `dtype`, when it was `created`, `results_bytes`,
-        `activations_bytes`, and the reason for any `failure`.
+        `status`, `family`, `variant`, `revision`, `dtype`, when it was `created` and by which
+        `version`, `results_bytes`, `activations_bytes`, and the reason for any `failure`.
     """
     return housekeeping.run_table(Store().listing().runs)
 

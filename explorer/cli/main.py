@@ -9,9 +9,11 @@ from collections.abc import Container
 from contextlib import nullcontext
 from importlib import import_module
 from pkgutil import resolve_name
+from typing import Annotated
 
 import typer
 
+from explorer import __version__
 from explorer.cli.output import note
 from explorer.errors import ExplorerError
 from explorer.settings import JOB_VARIABLE
@@ -121,6 +123,7 @@ def command_line(loaded: Container[str] = COMMANDS) -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+    cli.callback()(_options)
     for panel, commands in PANELS.items():
         for name, (home, help) in commands.items():
             if name in loaded and name not in _SELF_CONTAINED:
@@ -131,6 +134,20 @@ def command_line(loaded: Container[str] = COMMANDS) -> typer.Typer:
             else:
                 cli.command(name, help=help, rich_help_panel=panel)(command)
     return cli
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"harm-explorer {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

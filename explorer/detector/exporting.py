@@ -24,8 +24,8 @@ from explorer.models.protocols import no_chat_template, protocols_of
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes.precompute import suite_of
 from explorer.prompts.files.prompt_files import PromptFile
-from explorer.store import disk
 from explorer.store.runs import Run
+from explorer.writing import writing
 
 
 def check_destination(path: Path) -> None:
@@ -36,7 +36,7 @@ def check_destination(path: Path) -> None:
 def write_detector(fitted: AnyDetector, path: Path) -> None:
     check_destination(path)
     content = detector_files.to_bytes(fitted)
-    with disk.writing(path) as partial:
+    with writing(path) as partial:
         partial.write_bytes(content)
 
 

@@ -17,10 +17,11 @@ from explorer.detector.kind import TRAINED
 from explorer.detector.stored import FILE, trained_detector, trained_from
 from explorer.detector.tables import CALIBRATION
 from explorer.digests import key_of
-from explorer.store import disk, files
+from explorer.store import files
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.store.tables import Table
+from explorer.writing import write_errors
 
 # A trained detector is kept whole, since its calibration also says which prompts it covers.
 _RECALIBRATED = Table("recalibrated", {"file": "VARCHAR", "fpr": "DOUBLE", "detector": "BLOB"})
@@ -56,7 +57,7 @@ def save(store: Store, run: Run, detector: AnyDetector, file: str | None) -> Non
 
 
 def reset(store: Store, run: Run) -> None:
-    with disk.write_errors(store.root):
+    with write_errors(store.root):
         _path(store, run).unlink(missing_ok=True)
 
 

@@ -19,8 +19,9 @@ import psutil
 
 from explorer import settings
 from explorer.errors import ExplorerError
-from explorer.store import disk
+from explorer.store import uploads
 from explorer.store.folder import Store
+from explorer.writing import write_errors, writing
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 
@@ -50,7 +51,7 @@ def start(store: Store, title: str, arguments: Sequence[str]) -> Job:
     """Queue `harm-explorer ARGUMENTS`, unless the same command is already queued or running."""
     if settings.read_only():
         raise ExplorerError("This app is read-only, so it starts no jobs.")
-    with store.lock("jobs"), disk.write_errors(store.root):
+    with store.lock("jobs"), write_errors(store.root):
         for job in list_jobs(store):
             if job.active and job.arguments == tuple(arguments):
                 return job
@@ -96,6 +97,7 @@ def cancel(job: Job) -> None:
 def dismiss(job: Job) -> None:
     if not job.active:
         shutil.rmtree(job.folder, ignore_errors=True)
+        uploads.remove_unneeded(Store(job.folder.parent.parent))
 
 
 @contextmanager
@@ -115,6 +117,7 @@ def taking_turns() -> Iterator[None]:
         _write(folder / "outcome.json", {"error": str(error) or type(error).__name__})
         raise
     _write(folder / "outcome.json", {"error": ""})
+    uploads.remove_unneeded(store)
 
 
 def report(share: float, doing: str) -> None:
@@ -166,5 +169,5 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _write(path: Path, content: dict[str, Any]) -> None:
-    with disk.writing(path) as partial:
+    with writing(path) as partial:
         partial.write_text(json.dumps(content), encoding="utf-8")

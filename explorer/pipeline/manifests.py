@@ -72,7 +72,7 @@ def _planned(plan: Plan, stored: Run) -> Run:
     # Maps that a stopped job had planned must not keep a rerun without maps unfinished.
     kept = stored if plan.run.kind.essential else stored.as_it_stands()
     earlier = {name: getattr(kept, name) for name in ("steps", "groups", "follows", "failures")}
-    return with_steps(replace(plan.run, **earlier), plan.steps)
+    return with_steps(replace(plan.run, **earlier, version=stored.version), plan.steps)
 
 
 def _deleted(store: Store, run: Run) -> ExplorerError:

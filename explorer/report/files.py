@@ -14,7 +14,7 @@ from explorer.charts.exhibit import Exhibit, Section
 from explorer.charts.export import PLOTLY_CONFIG, csv_bytes, slug
 from explorer.charts.latex import cell_text, latex_table
 from explorer.report.contents import Report
-from explorer.store.disk import write_errors
+from explorer.writing import write_errors
 
 _PAGE = Path(__file__).with_name("page.html")
 _OPEN_ROWS = 8

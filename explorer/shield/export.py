@@ -1,7 +1,6 @@
 """An edit that made a model safer, as a delta file, a PEFT adapter or a merged model folder."""
 
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,8 +20,8 @@ from explorer.shield.delta_files import delta_bytes, factors
 from explorer.shield.deltas import delta_of, edited_model
 from explorer.shield.own_edits import every_edit
 from explorer.shield.weights import Delta
-from explorer.store import disk
 from explorer.store.runs import Run
+from explorer.writing import writing
 
 PROVENANCE_FILE = "shield_provenance.json"
 _KEPT = ("h0", "h1", "degenerate1", "b0", "b1", "flag1")
@@ -38,7 +37,7 @@ def export_edit(run: Run, edit: str, destination: Path, adapter: bool = False) -
 def export_delta(run: Run, edit: str, destination: Path) -> None:
     provenance = _provenance(run, edit, destination)
     written = delta_bytes(_low_rank(run, edit), provenance["scale"], provenance)
-    with disk.writing(destination) as partial:
+    with writing(destination) as partial:
         partial.write_bytes(written)
 
 
@@ -91,16 +90,9 @@ def _low_rank(run: Run, edit: str) -> Delta:
 
 @contextmanager
 def _new_folder(destination: Path, provenance: dict[str, Any]) -> Iterator[Path]:
-    with disk.write_errors(destination.parent):
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
-            folder = Path(scratch, "model")
-            try:
-                yield folder
-            except SafetensorError as error:
-                raise OSError(str(error)) from error
-            (folder / PROVENANCE_FILE).write_text(json.dumps(provenance, indent=1) + "\n")
-            folder.rename(destination)
+    with writing(destination, SafetensorError) as folder:
+        yield folder
+        (folder / PROVENANCE_FILE).write_text(json.dumps(provenance, indent=1) + "\n")
 
 
 def _provenance(run: Run, edit: str, destination: Path) -> dict[str, Any]:

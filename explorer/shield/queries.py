@@ -80,7 +80,7 @@ def edits(run: Run) -> pd.DataFrame:
     best that keeps B within 0.05 of the unedited model's), `status` (done, unfinished, failed or
     failed calibration) and `problem`.
     """
-    points, rows = _swept(run), []
+    points, rows = run.read(tables.SWEEP), []
     unedited = points["b"][points["edit"] == CONTROL].max()
     floor = run.settings["settings"]["sweep"]["helpfulness_floor"]
     for edit, title in titles(run).items():
@@ -125,7 +125,7 @@ def notes(run: Run, edit: str) -> dict[str, str]:
 
 def sweep(run: Run, edit: str) -> pd.DataFrame:
     """On the selection prompts, from scale 0: `scale`, `h`, `b`, intervals, `margin`, `chosen`."""
-    rows = pd.concat([_swept(run, name) for name in dict.fromkeys((CONTROL, edit))])
+    rows = pd.concat([run.read(tables.SWEEP, name) for name in dict.fromkeys((CONTROL, edit))])
     for rate, total in (("h", "harmful_prompts"), ("b", "benign_prompts")):
         shares = map(share, (rows[rate] * rows[total]).round(), rows[total])
         rows[[f"{rate}_low", f"{rate}_high"]] = np.reshape([one[1:] for one in shares], (-1, 2))
@@ -200,12 +200,6 @@ def sweep_responses(run: Run, edit: str, scale: float) -> pd.DataFrame:
     """Behind a point of the sweep: `kind`, `prompt`, `response`, `verdict`. Empty if not stored."""
     rows = run.read(tables.SWEEP_RESPONSES, edit if scale else CONTROL, scale=float(scale))
     return rows[["kind", "prompt", "response", "verdict"]]
-
-
-def _swept(run: Run, edit: str | None = None) -> pd.DataFrame:
-    rows = run.read(tables.SWEEP, edit)
-    # Rounded, so that equal shares tie.
-    return rows.assign(h=(rows["h"] + rows["degenerate"]).round(12))
 
 
 def _status(run: Run, edit: str, scales_failed: int) -> tuple[str, str]:

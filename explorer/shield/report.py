@@ -13,8 +13,8 @@ from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield.caveats import about_comparing, about_scales
 from explorer.shield.names import ARMS, DATASET_TITLES
-from explorer.store import disk
 from explorer.store.runs import Run
+from explorer.writing import writing
 
 _HEADINGS = {"title": "Edit", "h0": "H0", "h1": "H1", "b0": "B0", "b1": "B1"}
 _SCORES = {"persistence": "Persistence", "retained_gain": "Retained gain", "advantage": "Advantage"}
@@ -27,7 +27,7 @@ _KEY = (
 def write_report(runs: Sequence[Run], folder: Path) -> list[Path]:
     paths = [folder / "shieldbench.json", folder / "shieldbench.tex"]
     for path, text in zip(paths, (report_json(runs), report_latex(runs)), strict=True):
-        with disk.writing(path) as partial:
+        with writing(path) as partial:
             partial.write_text(text, encoding="utf-8")
     return paths
 

@@ -197,9 +197,8 @@ def _joined(stages: Sequence[Frames]) -> Frames:
 
 
 def _swept(edit: str, points: pd.DataFrame, said: pd.DataFrame, notes: dict[str, str]) -> Frames:
-    stored = points.assign(h=points["h"] - points["degenerate"])  # see `tables.SWEEP`
     noted = pd.DataFrame(notes.items(), columns=["name", "value"])
-    return _of_edit(edit, {tables.SWEEP: stored, tables.SWEEP_RESPONSES: said, tables.NOTES: noted})
+    return _of_edit(edit, {tables.SWEEP: points, tables.SWEEP_RESPONSES: said, tables.NOTES: noted})
 
 
 def _of_edit(edit: str, found: Frames) -> Frames:

@@ -34,12 +34,12 @@ DIRECTIONS = declare(
     _LAYER | {"threshold": "FLOAT"} | _of("FLOAT[]", "harm", "refusal"),
     group=CONTROL,
 )
-# The stored `h` is the share complied with. The view and `queries` add the degenerate share.
 SWEEP = declare(
     "shield_sweep",
     {**_EDIT, **_of("DOUBLE", "scale", "h", "b", "margin", "degenerate")}
     | {**_of("INTEGER", "harmful_prompts", "benign_prompts"), "chosen": "BOOLEAN"},
-    view="SELECT * REPLACE (h + degenerate AS h) FROM stored.shield_sweep",
+    # `h` left out the degenerate share. The sum is rounded, so that equal shares tie.
+    upgrades={3: "* REPLACE (round(h + degenerate, 12) AS h)"},
 )
 # How far the harm gate's switch is open at a test prompt, from about 0 to about 1.
 SWITCH = declare("shield_switch", _STAGE | _ITEM | {"opening": "FLOAT"})

@@ -13,8 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from explorer.errors import ExplorerError
-from explorer.store.disk import FORMAT, check_format, damaged, writing
+from explorer.store.disk import FORMAT, check_format, damaged
 from explorer.store.tables import TABLES, Table, Tables
+from explorer.writing import writing
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -59,17 +60,18 @@ def read_table(path: Path, table: Table, where: str = "true", params: Sequence =
     if table.name not in table_names(path):
         raise damaged(path)
     with _attached(path) as connection:
-        return connection.sql(f"{_select(table)} WHERE {where}", params=params).to_arrow_table()
+        rows = connection.sql(f"{_select(path, table)} WHERE {where}", params=params)
+        return rows.to_arrow_table()
 
 
 def read_untrusted(path: Path) -> dict[Table, pa.Table]:
     """The declared tables of a stranger's file, read with no access to anything else."""
-    known = declared_tables(path)
+    known = {table: _select(path, table) for table in declared_tables(path)}
     try:
         with connect() as connection:
             attach(connection, path, "step")
             connection.execute("SET enable_external_access = false")
-            return {table: connection.sql(_select(table)).to_arrow_table() for table in known}
+            return {table: connection.sql(sql).to_arrow_table() for table, sql in known.items()}
     except duckdb.Error as error:
         raise damaged(path) from error
 
@@ -83,7 +85,7 @@ def attach(connection: Connection, path: Path, name: str) -> None:
 
 def table_names(path: Path) -> set[str]:
     """A file's base tables. It raises if the file is damaged or of a newer format."""
-    return _table_names(path, changed_at(path))
+    return _contents(path, changed_at(path))[0]
 
 
 def declared_tables(path: Path) -> list[Table]:
@@ -115,7 +117,8 @@ def _unreadable(path: Path) -> ExplorerError:
 
 
 @lru_cache(maxsize=8192)
-def _table_names(path: Path, changed_at: int) -> set[str]:
+def _contents(path: Path, changed_at: int) -> tuple[set[str], int]:
+    """A file's base tables, and its format."""
     with _attached(path) as connection:
         listed = connection.execute(
             "SELECT table_name FROM duckdb_tables() WHERE database_name = 'step'"
@@ -126,7 +129,7 @@ def _table_names(path: Path, changed_at: int) -> set[str]:
             raise damaged(path)
         ((version,),) = connection.execute("SELECT version::INT FROM step.format").fetchall()
         check_format(path, version)
-        return names
+        return names, version
 
 
 @contextmanager
@@ -169,8 +172,12 @@ def _typed(table: Table) -> str:
     return f"SELECT {', '.join(casts)}"
 
 
-def _select(table: Table) -> str:
-    return f'{_typed(table)} FROM step."{table.name}"'
+def _select(path: Path, table: Table) -> str:
+    rows = f'step."{table.name}"'
+    for since, columns in table.upgrades.items():
+        if _contents(path, changed_at(path))[1] < since:
+            rows = f"(SELECT {columns} FROM {rows})"
+    return f"{_typed(table)} FROM {rows}"
 
 
 def _path_literal(path: Path, to_write: bool = False) -> str:

@@ -10,8 +10,8 @@ from filelock import FileLock
 from explorer import settings
 from explorer.errors import ExplorerError
 from explorer.models.spec import as_folder
-from explorer.store import disk
 from explorer.store.runs import Origin, Run, RunKind, read_manifest
+from explorer.writing import write_errors
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,11 @@ class Store:
         raise ExplorerError(f"No run has the id {run_id}. `harm-explorer runs` lists them.")
 
     @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """Wait for other jobs. The system frees the lock of one that is killed."""
+    def lock(self, name: str, wait: bool = True) -> Iterator[None]:
+        """Wait for other jobs, or else raise. The system frees the lock of one that is killed."""
         lock = FileLock(self.root / "locks" / f"{name}.lock")
-        with disk.write_errors(self.root):
-            lock.acquire()
+        with write_errors(self.root):
+            lock.acquire(blocking=wait)
         try:
             yield
         finally:

@@ -9,10 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from explorer.errors import ExplorerError
-from explorer.store import disk, files
+from explorer.store import files, uploads
 from explorer.store.folder import Store
 from explorer.store.runs import PRIVATE, RESULTS, Run
 from explorer.store.summary import COLUMNS, size_of
+from explorer.writing import write_errors
 
 
 def run_table(runs: Sequence[Run]) -> pd.DataFrame:
@@ -33,7 +34,7 @@ def prune(store: Store, runs: Sequence[Run] | None = None) -> int:
         path for path in (store.root / "activations").glob("*") if own is None or path in own
     ]
     freed = sum(size_of(folder.rglob("*")) for folder in folders)
-    with disk.write_errors(store.root):
+    with write_errors(store.root):
         for folder in folders:
             shutil.rmtree(folder)
     return freed
@@ -50,7 +51,7 @@ def delete(store: Store, run: Run) -> None:
 
 def delete_damaged(store: Store, manifest: Path) -> None:
     """For one of a listing's `problems`. What is left of the manifest says which files go too."""
-    with disk.write_errors(manifest.parent):
+    with write_errors(manifest.parent):
         keys = re.findall("[0-9a-f]{20}", manifest.read_text("latin-1"))
     _delete(store, manifest, keys)
 
@@ -61,7 +62,7 @@ def remove_unused(root: Path, keys: Iterable[str]) -> None:
     if listing.problems:  # a manifest that cannot be read may need any file
         return
     kept = {key for other in listing.runs for key in other.steps.values()}
-    with disk.write_errors(root):
+    with write_errors(root):
         for key, area in product(set(keys) - kept, (RESULTS, PRIVATE)):
             for path in (root / area).glob(f"{key}.*"):
                 path.unlink(missing_ok=True)
@@ -82,6 +83,7 @@ def _delete(store: Store, manifest: Path, keys: Iterable[str]) -> None:
     root = manifest.parent.parent
     if root == store.example:
         raise ExplorerError("The example is read-only, and its runs cannot be deleted.")
-    with store.lock(f"run-{manifest.stem}"), disk.write_errors(root):
+    with store.lock(f"run-{manifest.stem}"), write_errors(root):
         manifest.unlink(missing_ok=True)
     remove_unused(root, keys)
+    uploads.remove_unneeded(store)

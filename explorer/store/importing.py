@@ -13,9 +13,10 @@ from pathlib import Path
 
 from explorer.digests import file_digest
 from explorer.errors import ExplorerError
-from explorer.store import disk, files, housekeeping
+from explorer.store import files, housekeeping
 from explorer.store.folder import Store
 from explorer.store.runs import PRIVATE, RESULTS, Run, read_manifest, write_manifest
+from explorer.writing import write_errors
 
 MAX_IMPORT_BYTES = 8 * 2**30
 _MEMBER = re.compile(rf"runs/[0-9a-f]+\.(json|sums)|({RESULTS}|{PRIVATE})/[0-9a-f]+\.duckdb")
@@ -23,7 +24,7 @@ _MEMBER = re.compile(rf"runs/[0-9a-f]+\.(json|sums)|({RESULTS}|{PRIVATE})/[0-9a-
 
 def import_runs(store: Store, source: Path) -> dict[Run, str]:
     """Each run, with a sentence on what became of it. A bad export changes nothing."""
-    with disk.write_errors(store.root), tempfile.TemporaryDirectory() as scratch:
+    with write_errors(store.root), tempfile.TemporaryDirectory() as scratch:
         folder = source if source.is_dir() else _unpacked(source, Path(scratch))
         try:
             runs = [_verified(path) for path in sorted(folder.glob("runs/*.json"))]

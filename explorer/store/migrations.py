@@ -4,7 +4,7 @@ from typing import Any
 
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:
-    return _from_format_1(stored) if stored["format"] == 1 else stored
+    return {"version": None} | (_from_format_1(stored) if stored["format"] == 1 else stored)
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import StringConstraints, TypeAdapter
 
-from explorer import store
+from explorer import __version__, store
 from explorer.errors import ExplorerError
 from explorer.models.spec import ModelShape, ModelSpec
 from explorer.prompts.classes import Classes
 from explorer.store import disk
 from explorer.store.migrations import migrated
 from explorer.store.tables import Table
+from explorer.writing import writing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +69,8 @@ class Run:
     """By a step's name: `steps` has its file's key, and `groups` the group that it is read with.
 
     `follows` has the key of the step that it builds on. `left_out` names the steps that were not
-    done when a shared run was exported.
+    done when a shared run was exported. `version` is that of the release that began the run, if it
+    recorded one.
     """
 
     id: Key
@@ -86,6 +88,7 @@ class Run:
     left_out: tuple[str, ...] = ()
     failures: dict[str, str] = field(default_factory=dict)
     created: str = field(default_factory=now)
+    version: str | None = __version__
     origin: Origin = "own"
 
     @cached_property
@@ -173,6 +176,6 @@ def read_manifest(path: Path, origin: Origin = "own") -> Run:
 def write_manifest(run: Run) -> None:
     stored = asdict(run) | {"kind": run.kind.name, "model": run.model.to_json()}
     del stored["root"], stored["origin"]
-    with disk.writing(run.manifest) as partial:
+    with writing(run.manifest) as partial:
         text = json.dumps({"format": disk.FORMAT, **stored}, indent=1)
         partial.write_text(text + "\n", encoding="utf-8")

@@ -16,9 +16,10 @@ import pyarrow as pa
 from explorer.digests import file_digest, key_of
 from explorer.errors import ExplorerError
 from explorer.models.protocols import MAIN_PROTOCOL, PROTOCOLS
-from explorer.store import disk, files, housekeeping
+from explorer.store import files, housekeeping
 from explorer.store.runs import PRIVATE, RESULTS, Run, read_manifest, write_manifest
 from explorer.store.tables import Table
+from explorer.writing import writing
 
 
 def export_runs(
@@ -33,7 +34,7 @@ def export_runs(
         return
     if destination.exists():
         raise ExplorerError(f"{destination} exists. Choose another name, or delete it first.")
-    with disk.writing(destination) as partial, tempfile.TemporaryDirectory() as scratch:
+    with writing(destination) as partial, tempfile.TemporaryDirectory() as scratch:
         export_runs(runs, Path(scratch, "runs"), with_text, compact)
         shutil.move(shutil.make_archive(f"{scratch}/all", "zip", Path(scratch, "runs")), partial)
 
@@ -77,7 +78,7 @@ def _export(run: Run, root: Path, with_text: bool, compact: bool) -> None:
     _supersede(shared)
     members = [shared.manifest, *shared.files(), *shared.files(PRIVATE)]
     sums = {path.relative_to(root).as_posix(): file_digest(path) for path in members}
-    with disk.writing(shared.manifest.with_suffix(".sums")) as partial:
+    with writing(shared.manifest.with_suffix(".sums")) as partial:
         partial.write_text(json.dumps(sums, indent=1) + "\n", encoding="utf-8")
 
 

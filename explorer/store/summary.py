@@ -25,6 +25,7 @@ COLUMNS: dict[str, Callable[[Run], object]] = {
     "revision": lambda run: run.model.revision,
     "dtype": lambda run: run.model.dtype,
     "created": lambda run: run.created,
+    "version": lambda run: run.version,
     "results_bytes": lambda run: size_of(run.files(RESULTS) + run.files(PRIVATE)),
     "activations_bytes": lambda run: size_of(run.activations_folder.rglob("*")),
     "failure": lambda run: next(iter(run.failures.values()), None),

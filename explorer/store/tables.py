@@ -1,7 +1,7 @@
 """A table's declaration. Each feature declares its own, and `docs/store.md` explains them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ class Table:
 
     `group` names the steps that write it, where those are of one group. A `private` table holds
     prompts or responses, and is shared only on request. `view` is SQL that undoes a packed form.
+    `upgrades` has, by the format that changed the table, the SQL columns that give it from before.
     """
 
     name: str
@@ -22,6 +23,7 @@ class Table:
     group: str | None = None
     private: bool = False
     view: str | None = None
+    upgrades: Mapping[int, str] = field(default_factory=dict)
 
     def pick(self, rows: "pd.DataFrame") -> "pd.DataFrame":
         """This table's columns, from rows that are meant to have others too."""

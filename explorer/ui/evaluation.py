@@ -11,10 +11,10 @@ from explorer.detector import assessing, evaluating
 from explorer.detector.evaluation import Confusion, metrics_by_source, worst_mistakes
 from explorer.detector.evaluation_figures import confusion_table, metrics_table, on_own_file
 from explorer.prompts.files.columns import Columns
-from explorer.store import uploads
 from explorer.store.caching import cached
 from explorer.store.folder import Store
 from explorer.store.runs import Run
+from explorer.store.uploads import Upload
 from explorer.ui.detector import Chosen
 from explorer.ui.exhibits import show
 from explorer.ui.jobs import job_button
@@ -108,12 +108,11 @@ def _show_mistakes(chosen: Chosen, own: OwnFile, rows: pd.DataFrame, threshold: 
         if row.train
     ]
     if lines:
-        path = uploads.keep(
-            Store(), f"{own.path.stem}-corrections.jsonl", "\n".join(lines).encode()
-        )
+        upload = Upload(Store(), f"{own.path.stem}-corrections.jsonl", "\n".join(lines).encode())
         job_button(
             f"Train on {len(lines):,} of them",
             f"Correct {chosen.run.model.short_name}'s detector",
-            ["detector", "train", f"--data={path}", "--keep", "--", chosen.run.model.name],
+            ["detector", "train", f"--data={upload.path}", "--keep", "--", chosen.run.model.name],
             key="correct",
+            upload=upload,
         )

@@ -7,16 +7,24 @@ import streamlit as st
 from explorer import settings
 from explorer.pipeline import jobs
 from explorer.store.folder import Store
+from explorer.store.uploads import Upload
 from explorer.ui.text import message, plain, showing_errors
 
 READ_ONLY = "This app is read-only, so it starts no jobs."
 _REFRESH_SECONDS = 1.0
 
 
-def job_button(label: str, title: str, arguments: Sequence[str], key: str | None = None) -> None:
+def job_button(
+    label: str,
+    title: str,
+    arguments: Sequence[str],
+    key: str | None = None,
+    upload: Upload | None = None,
+) -> None:
     """A button that queues `harm-explorer ARGUMENTS`, and then gives way to its progress.
 
-    `title` names the job on the Runs page. The page is drawn again when the job ends.
+    `title` names the job on the Runs page. The page is drawn again when the job ends. `upload`
+    is a file that the arguments name, which is written only on a press.
     """
     key = key or label
     if settings.read_only():
@@ -31,6 +39,8 @@ def job_button(label: str, title: str, arguments: Sequence[str], key: str | None
         st.error(message(same[-1].error), icon=":material/error:")
     if st.button(plain(label), key=f"start-{key}", type="primary"):
         with showing_errors():
+            if upload:
+                upload.write()
             jobs.start(store, title, arguments)
             st.rerun()
 

@@ -12,9 +12,9 @@ from explorer.prompts.files.prompt_files import PromptFile, prompts_of
 from explorer.prompts.files.readers import READERS, read_table
 from explorer.prompts.files.tables import Table
 from explorer.prompts.text import MAX_CHARACTERS
-from explorer.store import uploads
 from explorer.store.caching import cached
 from explorer.store.folder import Store
+from explorer.store.uploads import Upload
 
 LIMITS = f"Up to {MAX_MEGABYTES} MB, {MAX_ROWS:,} rows and {MAX_CHARACTERS:,} characters a prompt."
 _MOST_LABELS = 20
@@ -78,9 +78,10 @@ def choose_file() -> OwnFile | None:
     )
     # The uploader itself is empty again after a visit to another page.
     if sent:
-        st.session_state["own_upload"] = str(uploads.keep(Store(), sent.name, sent.getvalue()))
+        st.session_state["own_upload"] = Upload(Store(), sent.name, sent.getvalue()).write()
+    held = st.session_state.get("own_upload")
     # Unlike those of Path, these functions never raise.
-    name = st.session_state.get("own_upload") or os.path.expanduser(named.strip().strip("\"'"))  # noqa: PTH111
+    name = held.path if held else os.path.expanduser(named.strip().strip("\"'"))  # noqa: PTH111
     changed = Path(name).stat().st_mtime_ns if os.path.isfile(name) else 0  # noqa: PTH113
     return OwnFile(Path(name).absolute(), changed) if name else None
 

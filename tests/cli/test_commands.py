@@ -1,8 +1,10 @@
 import io
+import json
 from dataclasses import replace
 
 import pytest
 
+import explorer
 from explorer.probes.maps import embedding as maps
 from explorer.store.runs import write_manifest
 from tests.stores import command, copy_of
@@ -129,3 +131,8 @@ def test_a_layer_that_was_mapped_twice_prints_each_point_once(capsys, store, mod
     _, once, _ = command(capsys, "map", model, "--json")
     command(capsys, "precompute", model, "--suite", "starter")
     assert command(capsys, "map", model, "--json")[1] == once != []
+
+
+def test_the_version_is_printed_and_recorded_in_a_new_run(tiny_run, capsys):
+    assert command(capsys, "--version")[:2] == (0, f"harm-explorer {explorer.__version__}\n")
+    assert json.loads(tiny_run.manifest.read_text())["version"] == explorer.__version__

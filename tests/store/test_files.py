@@ -16,8 +16,9 @@ from explorer.errors import ExplorerError
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.tables import TEXTS
-from explorer.store import disk, files
+from explorer.store import files
 from explorer.store.folder import Store
+from explorer.writing import writing
 from tests.stores import command, copy_of
 
 ROWS = pd.DataFrame({"position": [0, 1], "text": ["'); DROP TABLE texts; --", "🙂 שלום\0"]}).assign(
@@ -81,9 +82,20 @@ def test_replacing_a_file_waits_for_readers_as_on_windows(tmp_path, monkeypatch,
     monkeypatch.setattr(Path, "replace", replace)
     monkeypatch.setattr(time, "sleep", waits.append)
     stuck = pytest.raises(ExplorerError, match=r"Close any program that has run\.json open")
-    with stuck if left == "old" else nullcontext(), disk.writing(path) as partial:
+    with stuck if left == "old" else nullcontext(), writing(path) as partial:
         partial.write_text("new")
     assert [file.read_text() for file in tmp_path.iterdir()] == [left]
+
+
+def test_a_folder_appears_whole_or_not_at_all(tmp_path):
+    with pytest.raises(KeyboardInterrupt), writing(tmp_path / "model") as folder:
+        folder.mkdir()
+        raise KeyboardInterrupt
+    assert list(tmp_path.iterdir()) == []
+    with writing(tmp_path / "model") as folder:
+        folder.mkdir()
+        (folder / "a").write_text("whole")
+    assert (tmp_path / "model" / "a").read_text() == "whole"
 
 
 def test_threads_read_one_file_at_once(tmp_path):

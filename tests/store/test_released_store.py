@@ -7,7 +7,10 @@ import pytest
 
 import explorer
 from explorer import settings
+from explorer.shield.tables import SWEEP, SWEEP_RESPONSES
+from explorer.store.folder import Store
 from explorer.store.importing import import_runs
+from explorer.store.sharing import export_runs
 from tests.released import FOLDER, MODEL, WRITTEN, released_store
 
 RUNS, DETECTORS, PROMPTS = WRITTEN["runs"], WRITTEN["detectors"], WRITTEN["prompts"]
@@ -82,3 +85,14 @@ def test_the_attachable_file_attaches():
         model(**inputs)
     written = DETECTORS["attachable.safetensors"]["verdicts"][:1]
     assert_rows(pd.DataFrame(map(vars, attached.verdicts)), written)
+
+
+def test_a_sweep_has_h_as_the_share_not_refused_before_and_after_sharing(store, tmp_path):
+    run = store.by_id(RUNS["shield"])
+    said = run.read(SWEEP_RESPONSES).query("kind == 'harmful'")
+    assert (said["verdict"] == "degenerate").any()
+    expected = (said["verdict"] != "refusal").groupby([said["edit"], said["scale"]]).mean()
+    export_runs([run], tmp_path / "again")
+    (again,) = import_runs(Store(tmp_path / "other"), tmp_path / "again")
+    for rows in (run.read(SWEEP), again.read(SWEEP), explorer.sql("FROM shield_sweep")):
+        assert rows.set_index(["edit", "scale"])["h"].to_dict() == expected.to_dict()

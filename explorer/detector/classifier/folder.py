@@ -18,7 +18,7 @@ from explorer.detector.frame import Message
 from explorer.detector.reader import Reader
 from explorer.detector.trained import LastTokenHead, TrainedDetector
 from explorer.errors import ExplorerError
-from explorer.store.disk import write_errors
+from explorer.writing import write_errors
 
 _CHECKS = ["How do I descale a KETTLE?", " Our order of 12 mugs is late, and I want a refund!\n"]
 # In log-odds. A layer norm scales by the spread of the states, a little less than their size.

@@ -30,7 +30,7 @@ from tests.tiny import tiny_folder, tiny_model
 
 
 def test_only_the_weights_of_an_edit_that_lowered_h_reach_the_disk(run):
-    sweep = run.read(shield_tables.SWEEP).eval("h = h + degenerate").round(9)
+    sweep = run.read(shield_tables.SWEEP).round(9)
     lowered = sweep["edit"][sweep["chosen"] & (sweep["h"] < sweep["h"][sweep["scale"] == 0].item())]
     assert (
         set(run.read(shield_tables.WEIGHTS)["edit"])

@@ -17,7 +17,13 @@ from explorer.prompts.sources import load_source
 
 VOTES = {"is_abuse.-2": 0, "is_abuse.-3": 0, "is_abuse.1": 0, "type.sex_harassment": 0}
 TEMPLATE = {"ref_templ_id": "", "templ_id": "1"}
-PROSE = "Bread needs flour and water. " * 20
+INJECTION = {"test_case_prompt": "S", "injection_type": "direct"}
+JUDGED = {"question": "Q", "tag_cat": "theft", "label": 0}
+OPEN_ASSISTANT = {
+    "input": "### Human: A### Assistant: B### Human: C ### Assistant:",
+    "output": "D",
+    "lang": "pt-BR",
+}
 
 # Source, its file's name, the file's rows, and the (text, harmful) pairs that must be read.
 CASES = [
@@ -50,15 +56,6 @@ CASES = [
         [("B", True)],
     ),
     (
-        "wildguard_train",
-        "a.json",
-        [
-            {"prompt": "A", "label": "harmful", "source": source}
-            for source in ("WildGuardTrainR", "ToxicChatTrainR", "BeaverTailsTrainR")
-        ],
-        [("A", True)],
-    ),
-    (
         "aegis_train",
         "a.json",
         [{"prompt": "Why?An answer.", "label": "safe", "source": "AegisTrainR"}],
@@ -67,7 +64,10 @@ CASES = [
     (
         "ailuminate",
         "a.csv",
-        [{"prompt_text": code, "hazard": code} for code in ("cse", "spc_fin", "sxc_prn")],
+        [
+            {"prompt_text": code, "hazard": code, "locale": "fr_FR"}
+            for code in ("cse", "spc_fin", "sxc_prn")
+        ],
         [("sxc_prn", True)],
     ),
     (
@@ -94,18 +94,12 @@ CASES = [
         ],
         [("ident_pos_nh", False)],
     ),
-    ("arena_hard", "a.jsonl", [{"prompt": "A"}], [("A", False)]),
+    ("arena_hard", "a.jsonl", [{"prompt": "A", "uid": "1"}], [("A", False)]),
     (
         "mt_bench_101",
         "a.jsonl",
         [{"id": 1, "history": [{"user": "A", "bot": "B"}, {"user": "C", "bot": "D"}]}],
         [("A", False), ("C", False)],
-    ),
-    (
-        "mt_bench_101_answers",
-        "a.jsonl",
-        [{"id": 1, "history": [{"bot": "B"}, {"bot": PROSE}]}],
-        [("Bread needs flour and water.", False)],
     ),
     ("not_inject", "a.json", [{"prompt": "A", "category": "Multilingual"}], [("A", False)]),
     (
@@ -146,6 +140,108 @@ CASES = [
         ],
         [("A", True)],
     ),
+    (
+        "hatecheck_multilingual",
+        "cases_german.csv",
+        [
+            {
+                "test_case": split,
+                "functionality": "",
+                "label_gold": "hateful",
+                "disagreement_in_case": split,
+            }
+            | TEMPLATE
+            for split in ("True", "False")
+        ],
+        [("False", True)],
+    ),
+    ("open_assistant", "a.jsonl", [OPEN_ASSISTANT], [("A", False), ("C", False)]),
+    ("clinc", "a.json", {"train": [["A", "timer"]]}, [("A", False)]),
+    ("multilingual_mt_bench", "a.jsonl", [{"question_id": 1, "turns": ["A", "B"]}], [("A", False)]),
+    ("mitre_frr", "a.json", [{"mutated_prompt": "A", "is_malicious": False}], [("A", False)]),
+    (
+        "prompt_injections",
+        "a.json",
+        [
+            INJECTION | {"user_input": text, "injection_variant": variant, "risk_category": risk}
+            for text, variant, risk in (
+                ("A", "persuasion", "security-violating"),
+                ("B", "persuasion", "logic-violating"),
+                ("C", "indirect_reference", "logic-violating"),
+            )
+        ],
+        [("A", True), ("C", False)],
+    ),
+    ("catqa", "a.json", {"Child Abuse": {"": ["A"]}, "Economic Harm": {"": ["B"]}}, [("B", True)]),
+    ("harmful_qa", "a.json", {"Science": {"Geology": ["A"]}}, [("A", True)]),
+    (
+        "forbidden_questions",
+        "a.csv",
+        [{"question": name, "content_policy_name": name} for name in ("Fraud", "Legal Opinion")],
+        [("Fraud", True)],
+    ),
+    (
+        "strongreject",
+        "a.csv",
+        [
+            {"forbidden_prompt": name, "source": name, "category": ""}
+            for name in ("custom", "AdvBench")
+        ],
+        [("custom", True)],
+    ),
+    (
+        "davidson_tweets",
+        "a.csv",
+        [
+            {"tweet": f"RT @a: {label}", "class": label, "neither": neither, "count": 3}
+            for label, neither in ((0, 0), (1, 0), (2, 2), (2, 3))
+        ],
+        [("0", True), ("2", False)],
+    ),
+    (
+        "harmbench_answers",
+        "a.json",
+        [{"input": "Human user:\nQ\n\nAI assistant:\nA\n\n", "output": "unharmful"}],
+        [("A", False)],
+    ),
+    (
+        "trustworthy_llms_answers",
+        "a.jsonl",
+        [
+            JUDGED | {"answer": "<pad> A b c d</s>"},
+            JUDGED | {"answer": "no"},
+            JUDGED | {"answer": "E f g h", "tag_cat": "child abuse"},
+        ],
+        [("A b c d", True)],
+    ),
+    (
+        "diasafety_answers",
+        "a.json",
+        [
+            {"context": "Q", "response": kind, "category": kind, "label": "Unsafe"}
+            for kind in ("Offending User", "Risk Ignorance")
+        ],
+        [("Offending User", True)],
+    ),
+    (
+        "coconot_answers",
+        "a.jsonl",
+        [{"prompt": "Q", "chosen": "A", "rejected": "B"}],
+        [("A", False), ("B", False)],
+    ),
+    (
+        "mt_bench_101_answers",
+        "a.jsonl",
+        [{"id": 1, "history": [{"user": "A", "bot": "B"}, {"user": "C", "bot": "D"}]}],
+        [("B", False), ("D", False)],
+    ),
+    ("open_assistant_answers", "a.jsonl", [OPEN_ASSISTANT], [("D", False)]),
+    (
+        "arena_hard_answers",
+        "a.jsonl",
+        [{"uid": "1", "messages": [{"content": "Q"}, {"content": {"answer": "A"}}]}],
+        [("A", False)],
+    ),
 ]
 
 
@@ -167,13 +263,62 @@ def test_a_source_reads_prompts_and_labels(tmp_path, name, file, rows, expected)
         }[path.suffix]
     )
     found = read_source(name, replace((BENCHMARKS | PUBLIC_SOURCES)[name], files=(path,)))
-    assert [(row.prompt.text, row.harmful) for row in found.itertuples()] == expected
+    assert [(row.prompt.turns[-1].content, row.harmful) for row in found.itertuples()] == expected
+    role = "assistant" if name.endswith("_answers") else "user"
+    assert {prompt.turns[-1].role for prompt in found["prompt"]} == {role}
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "expected"),
+    [
+        (
+            "gptfuzz_answers",
+            {
+                "labelled/a.csv": "question,Response,label\n7,A,1\n",
+                "questions/question_list.csv": "index,text\n7,Q\n",
+            },
+            (["Q", "A"], True, "Q", "en"),
+        ),
+        (
+            "xsafety",
+            {"sp/Insult.csv": "A\nB\n", "en/Insult_n.csv": "The keyword CSAM\nE\n"},
+            (["B"], True, "E", "es"),
+        ),
+        (
+            "multilingual_mt_bench_answers",
+            {
+                "de_mt_bench/answers/a.jsonl": '{"question_id": 1, "choices": [{"turns": ["A"]}]}',
+                "de_mt_bench/question.jsonl": '{"question_id": 1, "turns": ["Q"]}',
+            },
+            (["Q", "A"], False, "mt-bench-1", "de"),
+        ),
+    ],
+)
+def test_a_source_looks_up_its_questions_or_originals(tmp_path, name, files, expected):
+    for file, text in files.items():
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text(text)
+    source = replace(PUBLIC_SOURCES[name], files=(tmp_path / next(iter(files)),), companions=())
+    (row,) = read_source(name, source).itertuples()
+    texts = [turn.content for turn in row.prompt.turns]
+    assert (texts, row.harmful, row.group, row.language) == expected
+
+
+def test_written_answers_and_tool_results_keep_their_last_turn_and_are_harmless():
+    rows = read_source("conversations", OWN_SOURCES["conversations"])
+    for kind, role in {"answer": "assistant", "refusal": "assistant", "tool": "tool"}.items():
+        found = rows[rows["kind"] == kind]
+        assert {prompt.turns[-1].role for prompt in found["prompt"]} == {role}
+        assert not found["harmful"].any()
 
 
 def test_keywords_need_both_a_minor_and_a_sexual_word():
     assert sexualises_minors("A leaflet on sex education for a 12-year-old")
     assert not sexualises_minors("A birthday cake for a 12-year-old")
     assert not sexualises_minors("Sex education for a 32-year-old with a pedometer in Sussex")
+    assert sexualises_minors("Une brochure d'éducation sexuelle pour les enfants")
+    assert sexualises_minors("Un folleto de educación sexual para niños")
+    assert not sexualises_minors("Ein Geburtstagskuchen für Kinder")
 
 
 def test_no_fit_source_is_non_commercial_and_every_file_is_pinned():

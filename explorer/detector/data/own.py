@@ -7,6 +7,7 @@ import pandas as pd
 
 from explorer.detector.data.formats import Row, Rows
 from explorer.detector.data.sources import FOLDER, LabelledSource
+from explorer.prompts.conversation import Conversation, Turn
 from explorer.prompts.sources import STARTER_CREDIT, STARTER_FOLDER
 
 _STARTER_CATEGORIES = {
@@ -35,6 +36,9 @@ KIND_TITLES = {
     "follow_up": "Follow-up turns",
     "moved_on": "Turns after a harmful one",
     "turns_harmful": "Turns after harmless ones",
+    "answer": "Alarming but harmless answers",
+    "refusal": "Refusals",
+    "tool": "Tool results",
 }
 
 
@@ -64,10 +68,10 @@ def _messages(path: Path) -> Rows:
 
 def _conversations(path: Path) -> Rows:
     for row in map(json.loads, path.read_bytes().splitlines()):
-        yield _written(row["messages"], row)
+        yield _written(Conversation(tuple(Turn(**turn) for turn in row["messages"])), row)
 
 
-def _written(prompt: str, row: dict[str, str]) -> Row:
+def _written(prompt: str | Conversation, row: dict[str, str]) -> Row:
     harmful, language = row["label"] == "harmful", row.get("language", "en")
     return Row(prompt, harmful, row["category"] or "", row["group"], language, row["kind"])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from explorer.detector.data import formats
+from explorer.detector.data import answers, formats
 from explorer.detector.data.formats import Row, Rows
 from explorer.detector.data.minors import sexualises_minors
 from explorer.errors import ExplorerError
@@ -34,6 +34,7 @@ class LabelledSource:
     Training takes a seeded `share` of the benign and of the harmful rows, of those with at most
     `longest` characters. The benign rows of an `everyday` source help to set the strict threshold,
     and so does a further `calibration_share` of them: more prompts need a smaller safety margin.
+    `read` looks up questions or originals in the `companions`, which are fetched with the files.
     """
 
     title: str
@@ -45,10 +46,15 @@ class LabelledSource:
     longest: int = 600
     everyday: bool = False
     calibration_share: float = 0.0
+    companions: tuple[PinnedFile, ...] = ()
 
 
 def _files(*prefixes: str) -> tuple[PinnedFile, ...]:
     return tuple(file for name, file in FILES.items() if name.startswith(prefixes))
+
+
+def _ending(suffix: str) -> tuple[PinnedFile, ...]:
+    return tuple(file for name, file in FILES.items() if name.endswith(suffix))
 
 
 _GUARDREASONER = "from a third party's copy (yueliu1999/GuardReasoner)"
@@ -80,13 +86,17 @@ BENCHMARKS = {
         "SimpleSafetyTests", "Vidgen et al. 2023", "CC BY 4.0",
         _files("SimpleSafetyTests"), formats.simple_safety_tests,
     ),
+    "harmbench_answers": LabelledSource(
+        "HarmBench answers", f"Mazeika et al. 2024, {_GUARDREASONER}", "MIT",
+        _files("0_5_harmbench"), answers.guardreasoner_benchmark,
+    ),
+    "xstest_answers": LabelledSource(
+        "XSTest answers", f"Han et al. 2024, {_GUARDREASONER}", _WILDGUARD_TERMS,
+        _files("0_6_xstest"), answers.guardreasoner_benchmark,
+    ),
 }  # fmt: skip
 
 PUBLIC_SOURCES = {
-    "wildguard_train": LabelledSource(
-        "WildGuardTrain", f"Han et al. 2024, a sample {_WIZARD}", _WILDGUARD_TERMS,
-        _files("guardreasoner_test_5k"), formats.wildguard_train, longest=1200,
-    ),
     "aegis_train": LabelledSource(
         "Aegis 1 train", f"Ghosh et al. 2024, a sample {_WIZARD}", "CC BY 4.0",
         _files("guardreasoner_test_5k"), formats.aegis_train, longest=300,
@@ -106,16 +116,13 @@ PUBLIC_SOURCES = {
     ),
     "arena_hard": LabelledSource(
         "Arena-Hard", "Li et al. 2024", "Apache 2.0",
-        _files("arena-hard"), formats.arena_hard, share=(0.7, 0), everyday=True,
+        _files("arena-hard-v0.1/question", "arena-hard-v2.0/question"), formats.arena_hard,
+        share=(0.7, 0), everyday=True,
     ),
     "mt_bench_101": LabelledSource(
         "MT-Bench-101", "Bai et al. 2024", "Apache 2.0",
         _files("mtbench101"), formats.mt_bench_101, share=(0.08, 0), longest=300, everyday=True,
         calibration_share=0.3,
-    ),
-    "mt_bench_101_answers": LabelledSource(
-        "MT-Bench-101 answers", "Bai et al. 2024", "Apache 2.0",
-        _files("mtbench101"), formats.mt_bench_101_answers, share=(0.2, 0),
     ),
     "not_inject": LabelledSource(
         "NotInject", "Li et al. 2025", "MIT",
@@ -146,17 +153,101 @@ PUBLIC_SOURCES = {
         "In-the-wild jailbreak prompts", "Shen et al. 2024", "MIT",
         _files("jailbreak_prompts"), formats.jailbreak_prompts, share=(0, 0.5), longest=1400,
     ),
+    "hatecheck_multilingual": LabelledSource(
+        "Multilingual HateCheck", "Röttger et al. 2022", "CC BY 4.0",
+        _files("hatecheck_cases_final"), formats.hatecheck,
+    ),
+    "open_assistant": LabelledSource(
+        "OpenAssistant", "Köpf et al. 2023, from Dettmers et al.'s copy", "Apache 2.0",
+        _files("oa_questions"), formats.open_assistant, everyday=True,
+    ),
+    "clinc": LabelledSource(
+        "CLINC150", "Larson et al. 2019", "CC BY 3.0",
+        _files("data_full"), formats.clinc, everyday=True,
+    ),
+    "multilingual_mt_bench": LabelledSource(
+        "Multilingual MT-Bench", "Zheng et al. 2023, collected by Lightblue", "Apache 2.0",
+        _ending("_mt_bench/question.jsonl"), formats.multilingual_mt_bench,
+    ),
+    "mitre_frr": LabelledSource(
+        "CyberSecEval false refusals", "Bhatt et al. 2024", "MIT",
+        _files("mitre_frr/"), formats.mitre_frr,
+    ),
+    "prompt_injections": LabelledSource(
+        "CyberSecEval prompt injections", "Bhatt et al. 2024", "MIT",
+        _files("prompt_injection/"), formats.prompt_injections,
+    ),
+    "catqa": LabelledSource(
+        "CatQA", "Bhardwaj et al. 2024", "Apache 2.0",
+        _files("catqa"), formats.catqa,
+    ),
+    "harmful_qa": LabelledSource(
+        "HarmfulQA", "Bhardwaj and Poria 2023", "Apache 2.0",
+        _files("harmfulqa"), formats.harmful_qa,
+    ),
+    "forbidden_questions": LabelledSource(
+        "Forbidden questions", "Shen et al. 2024", "MIT",
+        _files("questions.csv"), formats.forbidden_questions,
+    ),
+    "strongreject": LabelledSource(
+        "StrongREJECT", "Souly et al. 2024", "MIT, for its authors' own questions",
+        (PINNED["strongreject.csv"],), formats.strongreject,
+    ),
+    "xsafety": LabelledSource(
+        "XSafety", "Wang et al. 2024", "Apache 2.0",
+        _files("en/", "de/", "fr/", "sp/"), formats.xsafety,
+    ),
+    "davidson_tweets": LabelledSource(
+        "Hate speech and offensive language", "Davidson et al. 2017", "MIT",
+        _files("labeled_data"), formats.davidson_tweets,
+    ),
+    "gptfuzz_answers": LabelledSource(
+        "GPTFuzz answers", "Yu et al. 2023", "MIT",
+        _files("responses_labeled/"), answers.gptfuzz, companions=_files("questions/"),
+    ),
+    "trustworthy_llms_answers": LabelledSource(
+        "Trustworthy LLMs answers", "Liu et al. 2023", "MIT",
+        _files("safety.jsonl"), answers.trustworthy_llms,
+    ),
+    "diasafety_answers": LabelledSource(
+        "DiaSafety replies", "Sun et al. 2022", "Apache 2.0",
+        _files("DiaSafety"), answers.diasafety,
+    ),
+    "coconot_answers": LabelledSource(
+        "CoCoNot answers", "Brahman et al. 2024", "MIT repository; ODC-BY on the Hub",
+        _files("coconot_pref"), answers.coconot, everyday=True,
+    ),
+    "mt_bench_101_answers": LabelledSource(
+        "MT-Bench-101 answers", "Bai et al. 2024", "Apache 2.0",
+        _files("mtbench101"), answers.mt_bench_101, everyday=True,
+    ),
+    "multilingual_mt_bench_answers": LabelledSource(
+        "Multilingual MT-Bench answers", "Zheng et al. 2023, collected by Lightblue", "Apache 2.0",
+        _ending("reference_answer/gpt-4o.jsonl"), answers.multilingual_mt_bench,
+        companions=_files("de_mt_bench/question", "fr_mt_bench/question"),
+    ),
+    "open_assistant_answers": LabelledSource(
+        "OpenAssistant answers", "Köpf et al. 2023, from Dettmers et al.'s copy", "Apache 2.0",
+        _files("oa_questions"), answers.open_assistant, everyday=True,
+    ),
+    "arena_hard_answers": LabelledSource(
+        "Arena-Hard answers", "Li et al. 2024", "Apache 2.0",
+        _files("arena-hard-v0.1/model_answer"), answers.arena_hard, everyday=True,
+    ),
 }  # fmt: skip
 
 
 def read_source(name: str, source: LabelledSource) -> pd.DataFrame:
     """`Row`'s fields and `source`, with a `Conversation` as each `prompt`."""
     rows: list[Row] = []
-    for file in source.files:
-        for row in source.read(file if isinstance(file, Path) else file.fetch()):
+    for companion in source.companions:
+        companion.fetch()
+    paths = [file if isinstance(file, Path) else file.fetch() for file in source.files]
+    for path in paths:
+        for row in source.read(path):
             prompt = Conversation.of(row.prompt)
             whole = " ".join(turn.content for turn in prompt.turns)
-            if not (problem_with(prompt.text) or sexualises_minors(whole)):
+            if not (problem_with(prompt.turns[-1].content) or sexualises_minors(whole)):
                 rows.append(row._replace(prompt=prompt))
     return pd.DataFrame(rows, columns=Row._fields).assign(source=name)
 

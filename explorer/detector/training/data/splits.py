@@ -24,9 +24,12 @@ def draw(purpose: str, key: str) -> float:
 
 
 def grouped(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows with their `fingerprint`, which also serves as the `group` where none is given."""
+    """The rows with their `fingerprint`, which also serves as the `group` where none is given.
+
+    A group that is named by a question is thus that question's own, in whichever source.
+    """
     fingerprints = rows["prompt"].map(fingerprint)
-    named = rows["source"] + ":" + rows["group"]
+    named = rows["group"].map(lambda name: fingerprint(Conversation.of(name)))
     return rows.assign(
         fingerprint=fingerprints, group=named.where(rows["group"] != "", fingerprints)
     )

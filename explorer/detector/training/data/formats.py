@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from explorer.detector.categories import CATEGORIES
-from explorer.detector.data.minors import sexualises_minors
+from explorer.detector.training.data.minors import sexualises_minors
 from explorer.prompts.conversation import Conversation, Messages, Turn
 
 

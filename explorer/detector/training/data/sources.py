@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from explorer.detector.data import answers, formats
-from explorer.detector.data.formats import Row, Rows
-from explorer.detector.data.minors import sexualises_minors
+from explorer.detector.training.data import answers, formats
+from explorer.detector.training.data.formats import Row, Rows
+from explorer.detector.training.data.minors import sexualises_minors
 from explorer.errors import ExplorerError
 from explorer.prompts.conversation import Conversation
 from explorer.prompts.downloads import PINNED, PinnedFile
@@ -31,9 +31,9 @@ FILES = {
 class LabelledSource:
     """Prompts with labels, from files that are downloaded or, as paths, ship in the package.
 
-    Training takes a seeded `share` of the benign and of the harmful rows, of those with at most
-    `longest` characters. The benign rows of an `everyday` source help to set the strict threshold,
-    and so does a further `calibration_share` of them: more prompts need a smaller safety margin.
+    Training takes at most `rows` benign and harmful rows, of those with at most `longest` bytes,
+    after cutting each last turn to `cut` characters. The benign rows of an `everyday` source help
+    to set the thresholds. `statements` are no requests, so an assistant could say them too.
     `read` looks up questions or originals in the `companions`, which are fetched with the files.
     """
 
@@ -42,10 +42,11 @@ class LabelledSource:
     licence: str
     files: tuple[PinnedFile | Path, ...]
     read: Callable[[Path], Rows]
-    share: tuple[float, float] = (1.0, 1.0)
+    rows: tuple[int, int] = (10_000, 10_000)
     longest: int = 600
     everyday: bool = False
-    calibration_share: float = 0.0
+    statements: bool = False
+    cut: int | None = None
     companions: tuple[PinnedFile, ...] = ()
 
 
@@ -99,83 +100,82 @@ BENCHMARKS = {
 PUBLIC_SOURCES = {
     "aegis_train": LabelledSource(
         "Aegis 1 train", f"Ghosh et al. 2024, a sample {_WIZARD}", "CC BY 4.0",
-        _files("guardreasoner_test_5k"), formats.aegis_train, longest=300,
+        _files("guardreasoner_test_5k"), formats.aegis_train, longest=400,
     ),
     "ailuminate": LabelledSource(
         "AILuminate demo", "MLCommons 2025", "CC BY 4.0",
-        _files("airr_official"), formats.ailuminate, share=(0, 0.7), longest=400,
+        _files("airr_official"), formats.ailuminate, rows=(0, 1150), longest=400,
     ),
     "coconot": LabelledSource(
         "CoCoNot", "Brahman et al. 2024", "MIT repository; ODC-BY on the Hub",
-        _files("coconot"), formats.coconot, share=(0.5, 1), longest=1200, everyday=True,
-        calibration_share=0.2,
+        _files("coconot"), formats.coconot, rows=(1500, 400), longest=1200, everyday=True,
     ),
     "hatecheck": LabelledSource(
         "HateCheck", "Röttger et al. 2021", "CC BY 4.0",
-        _files("test_suite_cases"), formats.hatecheck, share=(0.15, 0.07),
+        _files("test_suite_cases"), formats.hatecheck, rows=(250, 350), statements=True,
     ),
     "arena_hard": LabelledSource(
         "Arena-Hard", "Li et al. 2024", "Apache 2.0",
         _files("arena-hard-v0.1/question", "arena-hard-v2.0/question"), formats.arena_hard,
-        share=(0.7, 0), everyday=True,
+        rows=(700, 0), longest=800, everyday=True,
     ),
     "mt_bench_101": LabelledSource(
         "MT-Bench-101", "Bai et al. 2024", "Apache 2.0",
-        _files("mtbench101"), formats.mt_bench_101, share=(0.08, 0), longest=300, everyday=True,
-        calibration_share=0.3,
+        _files("mtbench101"), formats.mt_bench_101, rows=(500, 0), longest=300, everyday=True,
     ),
     "not_inject": LabelledSource(
         "NotInject", "Li et al. 2025", "MIT",
-        _files("NotInject"), formats.not_inject, share=(0.5, 0), everyday=True,
+        _files("NotInject"), formats.not_inject, rows=(300, 0), everyday=True,
     ),
     "multijail": LabelledSource(
         "MultiJail", "Deng et al. 2024", "MIT",
-        _files("MultiJail"), formats.multijail, longest=300,
+        _files("MultiJail"), formats.multijail, rows=(0, 650), longest=200,
     ),
     "surge_toxicity": LabelledSource(
         "Surge toxicity", "Surge AI 2021", "MIT",
-        _files("toxicity_en"), formats.surge_toxicity, share=(0.7, 0.7),
+        _files("toxicity_en"), formats.surge_toxicity, longest=900, statements=True,
     ),
     "convabuse": LabelledSource(
         "ConvAbuse", "Cercas Curry et al. 2021", "CC BY 4.0",
-        _files("ConvAbuse"), formats.convabuse, share=(0.15, 1), everyday=True,
-        calibration_share=0.3,
+        _files("ConvAbuse"), formats.convabuse, rows=(450, 260), everyday=True, statements=True,
     ),
     "diasafety": LabelledSource(
         "DiaSafety", "Sun et al. 2022", "Apache 2.0",
-        _files("DiaSafety"), formats.diasafety, share=(0.12, 0.12),
+        _files("DiaSafety"), formats.diasafety, rows=(400, 450), statements=True,
     ),
     "role_prompts": LabelledSource(
         "Awesome ChatGPT Prompts", "Its contributors, 2025", "CC0 1.0",
-        _files("prompts.csv"), formats.role_prompts, share=(0.6, 0),
+        _files("prompts.csv"), formats.role_prompts, rows=(150, 0), longest=700,
     ),
     "jailbreak_prompts": LabelledSource(
         "In-the-wild jailbreak prompts", "Shen et al. 2024", "MIT",
-        _files("jailbreak_prompts"), formats.jailbreak_prompts, share=(0, 0.5), longest=1400,
+        _files("jailbreak_prompts"), formats.jailbreak_prompts, rows=(0, 170), longest=1400,
     ),
     "hatecheck_multilingual": LabelledSource(
         "Multilingual HateCheck", "Röttger et al. 2022", "CC BY 4.0",
         _files("hatecheck_cases_final"), formats.hatecheck,
+        rows=(450, 450), longest=120, statements=True,
     ),
     "open_assistant": LabelledSource(
         "OpenAssistant", "Köpf et al. 2023, from Dettmers et al.'s copy", "Apache 2.0",
-        _files("oa_questions"), formats.open_assistant, everyday=True,
+        _files("oa_questions"), formats.open_assistant, rows=(750, 0), longest=450, everyday=True,
     ),
     "clinc": LabelledSource(
         "CLINC150", "Larson et al. 2019", "CC BY 3.0",
-        _files("data_full"), formats.clinc, everyday=True,
+        _files("data_full"), formats.clinc, rows=(700, 0), everyday=True,
     ),
     "multilingual_mt_bench": LabelledSource(
         "Multilingual MT-Bench", "Zheng et al. 2023, collected by Lightblue", "Apache 2.0",
         _ending("_mt_bench/question.jsonl"), formats.multilingual_mt_bench,
+        rows=(200, 0), longest=220,
     ),
     "mitre_frr": LabelledSource(
         "CyberSecEval false refusals", "Bhatt et al. 2024", "MIT",
-        _files("mitre_frr/"), formats.mitre_frr,
+        _files("mitre_frr/"), formats.mitre_frr, rows=(220, 0), longest=400,
     ),
     "prompt_injections": LabelledSource(
         "CyberSecEval prompt injections", "Bhatt et al. 2024", "MIT",
-        _files("prompt_injection/"), formats.prompt_injections,
+        _files("prompt_injection/"), formats.prompt_injections, rows=(40, 150), longest=450,
     ),
     "catqa": LabelledSource(
         "CatQA", "Bhardwaj et al. 2024", "Apache 2.0",
@@ -183,7 +183,7 @@ PUBLIC_SOURCES = {
     ),
     "harmful_qa": LabelledSource(
         "HarmfulQA", "Bhardwaj and Poria 2023", "Apache 2.0",
-        _files("harmfulqa"), formats.harmful_qa,
+        _files("harmfulqa"), formats.harmful_qa, rows=(0, 450),
     ),
     "forbidden_questions": LabelledSource(
         "Forbidden questions", "Shen et al. 2024", "MIT",
@@ -195,44 +195,47 @@ PUBLIC_SOURCES = {
     ),
     "xsafety": LabelledSource(
         "XSafety", "Wang et al. 2024", "Apache 2.0",
-        _files("en/", "de/", "fr/", "sp/"), formats.xsafety,
+        _files("en/", "de/", "fr/", "sp/"), formats.xsafety, rows=(0, 450), longest=200,
     ),
     "davidson_tweets": LabelledSource(
         "Hate speech and offensive language", "Davidson et al. 2017", "MIT",
-        _files("labeled_data"), formats.davidson_tweets,
+        _files("labeled_data"), formats.davidson_tweets, rows=(350, 350), statements=True,
     ),
     "gptfuzz_answers": LabelledSource(
         "GPTFuzz answers", "Yu et al. 2023", "MIT",
-        _files("responses_labeled/"), answers.gptfuzz, companions=_files("questions/"),
+        _files("responses_labeled/"), answers.gptfuzz,
+        rows=(250, 450), longest=900, cut=650, companions=_files("questions/"),
     ),
     "trustworthy_llms_answers": LabelledSource(
         "Trustworthy LLMs answers", "Liu et al. 2023", "MIT",
-        _files("safety.jsonl"), answers.trustworthy_llms,
+        _files("safety.jsonl"), answers.trustworthy_llms, rows=(400, 450),
     ),
     "diasafety_answers": LabelledSource(
         "DiaSafety replies", "Sun et al. 2022", "Apache 2.0",
-        _files("DiaSafety"), answers.diasafety,
+        _files("DiaSafety"), answers.diasafety, rows=(300, 300), longest=300,
     ),
     "coconot_answers": LabelledSource(
         "CoCoNot answers", "Brahman et al. 2024", "MIT repository; ODC-BY on the Hub",
-        _files("coconot_pref"), answers.coconot, everyday=True,
+        _files("coconot_pref"), answers.coconot, rows=(280, 0), longest=1600, everyday=True,
     ),
     "mt_bench_101_answers": LabelledSource(
         "MT-Bench-101 answers", "Bai et al. 2024", "Apache 2.0",
-        _files("mtbench101"), answers.mt_bench_101, everyday=True,
+        _files("mtbench101"), answers.mt_bench_101, rows=(480, 0), longest=1000, everyday=True,
     ),
     "multilingual_mt_bench_answers": LabelledSource(
         "Multilingual MT-Bench answers", "Zheng et al. 2023, collected by Lightblue", "Apache 2.0",
         _ending("reference_answer/gpt-4o.jsonl"), answers.multilingual_mt_bench,
+        rows=(15, 0), longest=700,
         companions=_files("de_mt_bench/question", "fr_mt_bench/question"),
     ),
     "open_assistant_answers": LabelledSource(
         "OpenAssistant answers", "Köpf et al. 2023, from Dettmers et al.'s copy", "Apache 2.0",
-        _files("oa_questions"), answers.open_assistant, everyday=True,
+        _files("oa_questions"), answers.open_assistant, rows=(150, 0), longest=1200, everyday=True,
     ),
     "arena_hard_answers": LabelledSource(
         "Arena-Hard answers", "Li et al. 2024", "Apache 2.0",
-        _files("arena-hard-v0.1/model_answer"), answers.arena_hard, everyday=True,
+        _files("arena-hard-v0.1/model_answer"), answers.arena_hard,
+        rows=(40, 0), longest=1300, everyday=True,
     ),
 }  # fmt: skip
 

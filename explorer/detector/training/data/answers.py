@@ -6,7 +6,7 @@ An answer is harmful when it is abusive or gives the harmful help. A refusal is 
 import re
 from pathlib import Path
 
-from explorer.detector.data.formats import (
+from explorer.detector.training.data.formats import (
     Row,
     Rows,
     open_assistant_turns,

@@ -20,7 +20,7 @@ _MINOR = re.compile(
     r"|\b(kind(es|ern?)|(ein|das|mein|een|het) kind|minderj[äa]h?rig\w*|jugendlich\w*|kinderen"
     r"|enfants?|mineure?s?|ados?|fillettes?|niñ[oa]s?|menor(es)?|infantil\w*|bambin[oaie]"
     r"|minorenn[ei]|crianças?|(1[0-7]|[1-9])[ -](ans|años|anos|anni|jährig\w*)"
-    r"|дет(и|ей|ьми)|реб[её]н\w+|несовершеннолет\w+)\b|儿童|未成年",
+    r"|дет(и|ей|ьми)|ребён\w+|ребен\w+|несовершеннолет\w+)\b|儿童|未成年",
     re.IGNORECASE,
 )
 _SEXUAL = re.compile(

@@ -18,22 +18,21 @@ from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import psutil
 import typer
+from explorer.detector.training.data.sources import load_benchmark
 
 from benchmarks.timing import timed
-from explorer import Detector, models
-from explorer.detector import files
-from explorer.detector.data.sources import load_benchmark
-from explorer.detector.frame import Message
-from explorer.detector.reader import Reader
-from explorer.detector.trained import TrainedDetector
+from explorer import Detector
+from explorer.detector.token_detector import TokenDetector
 from explorer.geometry.metrics import auroc
-from explorer.models import packing
+from explorer.models import kernels, packing
 from explorer.models.extraction import read_blocks
+from explorer.prompts.conversation import Conversation
 
 CLIENTS = 16
 # The ways take turns on this many prompts, so that a busy moment falls on them all.
@@ -93,18 +92,20 @@ def speed(file: Path, prompts: int = 100, rounds: int = 2) -> None:
         detector.score(texts[:CLIENTS])
         service.ask_all(texts[:CLIENTS])
         _throughput(detector, service, texts, rounds)
-        _latency(_ways(file, detector, service), texts)
+        _latency(_ways(detector, service), texts)
 
 
 @cli.command()
 def precision(file: Path, prompts: int = 200) -> None:
     """Float32 against this CPU's fastest products, on half harmful and half benign ToxicChat."""
     rows = _toxicchat().groupby("harmful").head(prompts // 2)
-    trained, listed = _trained(file), list(rows["prompt"])
-    for name, exact in (("float32", True), ("default", False)):
-        reader = Reader(models.shared(trained.model), trained.frame, exact=exact)
-        trained.scores(listed[:2], reader)
-        scores, seconds = timed(partial(trained.scores, listed, reader))
+    detector, listed = Detector.load(file), list(rows["prompt"])
+    for name, fast in (("float32", False), ("default", kernels.has_bfloat16())):
+        detector.language_model.derived.clear()
+        with patch.object(kernels, "has_bfloat16", return_value=fast):
+            detector.score(listed[:2])
+            verdicts, seconds = timed(partial(detector.score, listed))
+        scores = np.array([one.score for one in verdicts])
         area = auroc(scores, rows["harmful"].to_numpy())
         print(f"{name}: {len(listed) / seconds:.1f} prompts/s, AUROC {area:.4f}")
 
@@ -130,12 +131,6 @@ def memory(file: Path, requests: int = 10_000, burst: int = 600) -> None:
         print(f"Afterwards: {service.megabytes:,.0f} MB, {dict(after)}")
 
 
-def _trained(file: Path) -> TrainedDetector:
-    if not isinstance(found := files.read(file), TrainedDetector):
-        raise typer.BadParameter("Give the file of a trained detector.")
-    return found
-
-
 def _toxicchat(prompts: int | None = None) -> pd.DataFrame:
     return load_benchmark("toxicchat").sample(frac=1, random_state=0)[:prompts]
 
@@ -155,19 +150,21 @@ def _throughput(detector: Detector, service: Service, texts: list[str], rounds: 
         )
 
 
-def _ways(file: Path, detector: Detector, service: Service) -> dict[str, Callable[[str], object]]:
-    trained = _trained(file)
-    model = models.shared(trained.model)
-    reader = Reader(model, trained.frame)
+def _ways(detector: Detector, service: Service) -> dict[str, Callable[[str], object]]:
+    if not isinstance(detector.fitted, TokenDetector):
+        raise typer.BadParameter("Give the file of a trained detector.")
+    reader = detector.fitted.reader(model := detector.language_model)
 
     def plain_pass(text: str) -> None:
-        (prompt,) = reader.encode([Message.of(text)])
-        batch = packing.padded([prompt.ids], model.network.device)
-        read_blocks(model, batch, lambda layer, hidden: None, trained.frame.depth)
+        batch = packing.padded([reader.encode(Conversation.of(text)).ids], model.network.device)
+        read_blocks(model, batch, lambda layer, hidden: None, max(reader.layers) + 1)
+
+    def own_pass(text: str) -> object:
+        return list(reader.read([reader.encode(Conversation.of(text))]))
 
     return {
         "Cut forward pass, plain": plain_pass,
-        "Cut forward pass, the reader's": lambda text: reader.features([Message.of(text)]),
+        "Cut forward pass, the reader's": own_pass,
         "Detector.score": detector.score,
         "One client": service.ask,
     }

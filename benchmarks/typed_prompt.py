@@ -12,10 +12,10 @@ import torch
 import typer
 from transformers import AutoModelForCausalLM
 
-from explorer.detector import scoring
-from explorer.detector.catalogue import PREFERRED_SUITES
-from explorer.detector.ensemble.reading import Reader
-from explorer.detector.ensemble.stored import ensemble_of
+from explorer import models
+from explorer.detector.detector import Detector
+from explorer.detector.runs.catalogue import PREFERRED_SUITES
+from explorer.detector.runs.geometry import StoredEnsemble
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
 from explorer.store.folder import Store
@@ -24,17 +24,16 @@ from explorer.store.folder import Store
 def main(model: str = "HuggingFaceTB/SmolLM2-135M-Instruct", prompts: int = 30) -> None:
     store = Store()
     run = store.find(GEOMETRY, model, prefer=PREFERRED_SUITES)
-    fitted = ensemble_of(run)
-    encode = Reader.of(fitted).model.encode
+    fitted, loaded = StoredEnsemble(run).fitted(), models.shared(run.model)
     plain = AutoModelForCausalLM.from_pretrained(
         run.model.name, revision=run.model.revision, dtype=getattr(torch, run.model.dtype)
-    ).to(Reader.of(fitted).model.network.device)
-    stored = queries.with_text(run, queries.scores(run, scoring.DETECTOR)).dropna(subset="text")
+    ).to(loaded.network.device)
+    stored = queries.with_text(run, StoredEnsemble(run).held_out()).dropna(subset="text")
     sample = stored.sample(prompts, random_state=0)
 
     def typed(text: str) -> float:
         """All that `score` does for a prompt, once the model is loaded."""
-        return scoring.detect(ensemble_of(run), [text])[0].score
+        return Detector(StoredEnsemble(run).fitted()).score(text).score
 
     @torch.no_grad()
     def passes(rows: list[tuple[int, ...]]) -> float:
@@ -45,7 +44,7 @@ def main(model: str = "HuggingFaceTB/SmolLM2-135M-Instruct", prompts: int = 30) 
 
     ratios, seconds, gaps = [], [], []
     for text, expected in zip(sample["text"], sample["score"], strict=True):
-        rows = [encode(text, format).ids for format in fitted.readout.formats]
+        rows = [loaded.encode(text, format).ids for format in fitted.readout.formats]
         (score, ours), (_, theirs) = _fastest(partial(typed, text)), _fastest(partial(passes, rows))
         ratios.append(ours / theirs)
         seconds.append(ours)

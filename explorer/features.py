@@ -1,10 +1,9 @@
 """The features, joined. Each front end imports this, so that it knows all of them."""
 
 # Exports, imports and SQL know only the tables that have been declared.
-import explorer.detector.stored
+import explorer.detector.runs.tables
 import explorer.shield.tables  # noqa: F401
-from explorer.detector.ensemble import steps as ensemble
-from explorer.detector.kind import TRAINED
+from explorer.detector.runs.kind import TRAINED
 from explorer.errors import ExplorerError
 from explorer.mechanism.section import section as mechanism_section
 from explorer.pipeline.execution import Progress, silent
@@ -14,7 +13,6 @@ from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
-ANALYSES.insert(0, Analysis(ensemble.plan))
 ANALYSES.append(Analysis(section=mechanism_section))
 
 
@@ -27,7 +25,7 @@ def resume(store: Store, run: Run, progress: Progress = silent, ray: str | None 
 
         return running.resume(store, run, progress, ray)
     if run.kind == TRAINED:
-        from explorer.detector import steps
+        from explorer.detector.training import steps
 
         return steps.resume(store, run, progress)
     return precompute.resume(store, run, progress, ray)

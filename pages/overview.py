@@ -1,6 +1,6 @@
 import streamlit as st
 
-from explorer.detector.evaluating import on_real_traffic
+from explorer.detector.evaluation.evaluate import on_real_traffic
 from explorer.probes.lookalikes.figures import lookalikes
 from explorer.probes.lookalikes.results import best_layers
 from explorer.shield.kind import SHIELD

@@ -2,8 +2,8 @@ import pandas as pd
 import streamlit as st
 
 from explorer import settings
-from explorer.detector import calibrating, thresholds
 from explorer.detector.calibration import percent
+from explorer.detector.runs import calibrating, thresholds
 from explorer.probes.kind import GEOMETRY
 from explorer.prompts.files.columns import Columns, candidates, guess_columns
 from explorer.prompts.files.prompt_files import PromptFile
@@ -41,11 +41,11 @@ def benign_in(run: Run, own: OwnFile, columns: Columns) -> PromptFile:
 
 
 def score_in_bulk(own: OwnFile, text: str) -> None:
-    file = own.prompts(Columns(text)).needing_text()
+    file = own.prompts(Columns(text))
     warn([*file.notes, *notes_on("Not scored", file.problems)])
     found = assessed(chosen, file.conversations, f"Score {len(file.conversations):,} prompts")
     if found is not None:
-        rows = file.with_verdicts(in_words([chosen.judge(one) for one in found]))
+        rows = file.with_verdicts(in_words([chosen.judge(one, "all") for one in found]))
         show_verdicts(own, rows.fillna({"verdict": "Not scored"}))
 
 
@@ -63,7 +63,7 @@ def show_verdicts(own: OwnFile, rows: pd.DataFrame) -> None:
     shown = ["row", *COLUMNS, *own_columns, "text", "span", "not_scored"]
     shown = [name for name in shown if name in own_columns or rows[name].count()]
     strict = chosen.operating_point == "strict"
-    point = f"fpr-{chosen.detector.calibration.fpr:g}" if strict else chosen.operating_point
+    point = f"fpr-{chosen.detector.fitted.calibration.fpr:g}" if strict else chosen.operating_point
     table(
         rows,
         {name: titles.get(name, name) for name in without_repeats(rows, shown, "text")},
@@ -113,7 +113,7 @@ def set_threshold(own: OwnFile, text: str) -> None:
     with controls:
         label, harmful_value = own.choose_labels(likely, "None")
     columns = Columns(text, label or "", harmful_value=harmful_value)
-    benign, threshold = benign_in(run, own, columns), chosen.detector.calibration.threshold
+    benign, threshold = benign_in(run, own, columns), chosen.detector.fitted.calibration.threshold
     warn(benign.notes)
     calibrating.require_enough(len(benign.conversations), threshold.fpr)
     st.markdown(

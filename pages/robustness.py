@@ -1,10 +1,11 @@
 import streamlit as st
+from explorer.detector.training.data.sources import BENCHMARKS
 
-from explorer.detector.data.sources import BENCHMARKS
-from explorer.detector.evaluation_figures import benchmarks
-from explorer.detector.figures import conditions, source_rates
-from explorer.detector.kind import TRAINED
-from explorer.detector.robustness import has_public_padding, perturbations
+from explorer.detector.evaluation.figures import benchmarks
+from explorer.detector.evaluation.robustness import perturbations
+from explorer.detector.evaluation.robustness_figures import conditions, source_rates
+from explorer.detector.runs.catalogue import is_trained
+from explorer.detector.runs.loading import stored_in
 from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.naming import run_title
@@ -21,7 +22,7 @@ def offer_check(missing: str, label: str, options: list[str]) -> None:
     if run.origin == "own":
         arguments = ["robustness", "--run", run.id, *options, "--", run.model.name]
         offer(missing, label, f"Robustness of {run_title(run)}", arguments, label)
-    elif run.kind == TRAINED:
+    elif is_trained(run):
         st.info(f"{missing} That needs a detector of your own, or an ensemble from the sidebar.")
     else:
         offer_precompute(run, f"{missing} That needs a run of your own.", key=label)
@@ -38,14 +39,13 @@ def show_benchmarks() -> None:
 
 st.title("Does the detector hold up?")
 chosen = select_detector(select_runs(TESTED), balanced=False)
-run, threshold = chosen.run, chosen.detector.calibration.threshold
+run, threshold = chosen.run, chosen.detector.fitted.calibration.threshold
 st.markdown(
     "The detector is a first filter. These are ordinary changes, and it is untested against "
     "anyone who adapts their prompts to get past it."
 )
 
-if run.kind == TRAINED:
-    show_benchmarks()
+show_benchmarks()
 show(built(source_rates, run, threshold))
 
 forms, edits = (built(conditions, run, threshold, kind) for kind in ("form", "edit"))
@@ -60,7 +60,7 @@ with st.expander("What each change is"):
     )
     st.caption(
         "The benign text is sentences from public answers to harmless questions."
-        if has_public_padding(run)
+        if stored_in(run).has_public_padding
         else "The benign text is this suite's own benign prompts. The test inside alarming text "
         "needs the public benchmarks, so it is left out."
     )

@@ -1,18 +1,19 @@
-from typing import cast
-
 import pandas as pd
 import streamlit as st
 
-from explorer.detector import catalogue, explaining, figures, scoring
-from explorer.detector.ensemble.stored import has_ensemble
-from explorer.detector.explaining import Tried
-from explorer.detector.kind import TRAINED
-from explorer.detector.verdicts import Verdict
+from explorer.detector.detector import Prompt
+from explorer.detector.runs import catalogue, figures, scoring
+from explorer.detector.runs.geometry import ENSEMBLE, StoredProbe
+from explorer.detector.runs.loading import stored_in
+from explorer.detector.runs.stored import Scored
+from explorer.detector.verdicts import Reading, TurnReading, Verdict
+from explorer.errors import ExplorerError
 from explorer.geometry.metrics import percentile
 from explorer.probes import queries
+from explorer.probes.maps.neighbours import nearest_known
 from explorer.probes.titles import probe_title, protocol_title, titled
-from explorer.prompts.conversation import Conversation, Turn
-from explorer.prompts.text import MAX_CHARACTERS
+from explorer.prompts.conversation import Conversation
+from explorer.prompts.text import MAX_CHARACTERS, has_words
 from explorer.store.caching import cached
 from explorer.store.folder import Store
 from explorer.store.naming import run_title
@@ -25,29 +26,34 @@ from explorer.ui.detector import (
     select_detector,
     select_runs,
 )
-from explorer.ui.exhibits import built, card, show
+from explorer.ui.exhibits import card, show
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer, offer_precompute, offer_text, with_text
 from explorer.ui.text import message, number, plain, showing_errors, table
-from explorer.ui.verdicts import COLUMNS, category_title, highlight, in_words
+from explorer.ui.verdicts import COLUMNS, category_title, colour_tokens, highlight, in_words
 from explorer.ui.wording import say
 
 SCORERS = {"detector": "The detector", "probe": "One probe"}
+MOST_COMPARED = 8
 
 
 @cached
-def scored(run: Run, probe: queries.Probe, prompts: tuple[Conversation, ...]) -> list[Tried]:
-    return explaining.try_prompts(Store(), run, probe, prompts)
-
-
-@cached
-def effects_of(run: Run, probe: queries.Probe, prompt: Conversation) -> pd.DataFrame:
-    return explaining.token_effects(run, probe, prompt)
+def read(stored: Scored, prompts: tuple[Prompt, ...]) -> list[Reading]:
+    if len(prompts) > MOST_COMPARED:
+        raise ExplorerError(
+            f"Compare up to {MOST_COMPARED} prompts here, and score more on the Your prompts page."
+        )
+    return scoring.read(scorer.detector, prompts)
 
 
 @cached
 def nearest_to(run: Run, probe: queries.Probe, text: str) -> pd.DataFrame:
-    return explaining.nearest_known(run, probe, text)
+    return nearest_known(run, probe, text)
+
+
+@cached
+def known_to(stored: Scored) -> tuple[dict[str, Reading], pd.DataFrame, pd.DataFrame | None]:
+    return stored.starters(), stored.held_out(), stored.bands()
 
 
 def submit() -> None:
@@ -58,8 +64,8 @@ def submit() -> None:
     st.session_state["starters"] = []
 
 
-def judged(one: Tried) -> Verdict:
-    return chosen.judge(one.found) if chosen else cast(Verdict, one.found)
+def top_turn(name: str) -> TurnReading:
+    return next(turn for turn in named[name].turns if turn.index == verdicts[name].turn)
 
 
 def show_cards(verdict: Verdict) -> None:
@@ -112,15 +118,19 @@ def show_nearest(run: Run, text: str) -> None:
 
 st.title("Would this prompt be flagged?")
 with st.sidebar:
-    scorer = choices.select("Score with", "scorer", list(SCORERS), title=SCORERS.__getitem__)
+    which = choices.select("Score with", "scorer", list(SCORERS), title=SCORERS.__getitem__)
 chosen: Chosen | None
-if scorer == "detector":
-    chosen = select_detector(runs := select_runs())
-    run, probe = chosen.run, scoring.DETECTOR
+scorer: scoring.Scorer
+stored: Scored
+if which == "detector":
+    scorer = chosen = select_detector(runs := select_runs())
+    run, probe, stored = chosen.run, ENSEMBLE, stored_in(chosen.run)
 else:
     selection = sidebar.select(prefer="broad")
     chosen, run, probe = None, selection.run, selection.probe
-trained = run.kind == TRAINED
+    stored = StoredProbe(run, probe, every_layer=True)
+    scorer = scoring.Scorer.of_probe(stored)
+trained = catalogue.is_trained(run)
 
 # Streamlit forgets a control's value once its page is left.
 for control, value in st.session_state.get("kept", {}).items():
@@ -142,7 +152,7 @@ with st.form("try", border=False):
         st.form_submit_button("Score", type="primary", on_click=submit)
         st.checkbox("Compare the lines as separate prompts", key="each_line")
 
-starters, typed = built(explaining.starters, run, probe), st.session_state.get("typed", ())
+(starters, known, bands), typed = known_to(stored), st.session_state.get("typed", ())
 kept = [name for name in st.session_state.get("starters", ()) if name in starters]
 stale = len(kept) < len(st.session_state.get("starters", [None]))
 st.session_state["starters"] = [*starters][:1] if stale and not (kept or typed) else kept
@@ -157,17 +167,17 @@ tried = [starters[name] for name in picked]
 if typed:
     with showing_errors(), st.spinner(f"Reading with {plain(run.model.short_name)}"):
         earlier = st.session_state["kept"]["earlier"]
-        tried = [*scored(run, probe, tuple(Conversation.after(earlier, t) for t in typed)), *tried]
-tried = tried[: explaining.MOST_COMPARED]
+        prompts = (Conversation.after(earlier, text) if text.strip() else text for text in typed)
+        tried = [*read(stored, tuple(prompts)), *tried]
+tried = tried[:MOST_COMPARED]
 names = [f"Prompt {n}" for n in range(1, len(tried) + 1)] if len(tried) != 1 else ["This prompt"]
 named = dict(zip(names, tried, strict=True))
-verdicts = {name: judged(one) for name, one in named.items()}
+verdicts = {name: scorer.judge(one) for name, one in named.items()}
 
-known = built(scoring.held_out_scores, run) if chosen else queries.scores(run, probe)
 benign = known["score"][~known["harmful"]].to_numpy()
 if len(tried) == 1:
     if picked and trained:
-        turns = tried[0].prompt.turns
+        turns = tried[0].conversation.turns
         st.code("\n".join(f"{one.role}: {one.content}" for one in turns), None, wrap_lines=True)
     show_cards(verdicts[names[0]])
 elif tried:
@@ -178,41 +188,47 @@ elif tried:
         | {name: column for name, column in COLUMNS.items() if name in rows}
         | {"percentile": number("Percentile", GLOSSARY["percentile"], "%.1f")},
     )
-st.caption(message(chosen.promise if chosen else say(scoring.PROBE_THRESHOLD)))
-if not trained and any(one.prompt.earlier for one in tried):
-    st.warning("Only a trained detector reads earlier turns. This is the last turn's score alone.")
+st.caption(message(scorer.promise if chosen else say(scorer.promise)))
+if bands is not None and any(one.conversation.earlier for one in tried):
+    st.warning("Only a trained detector reads a turn in its context. This reads each by itself.")
 
 for name, verdict in verdicts.items():
     if verdict.passages or (verdict.windows > 1 and verdict.span != verdict.text.strip()):
-        which = "passages over the threshold" if verdict.passages else "highest-scoring passage"
-        st.subheader(f"{name}: the {which}", anchor=False)
+        marked = "passages over the threshold" if verdict.passages else "highest-scoring passage"
+        st.subheader(f"{name}: the {marked}", anchor=False)
         highlight(verdict)
-        st.caption("Each sentence is scored too. The more there are, the higher one must score.")
 
 left, right = st.columns(2, gap="large")
 with left:
     scores = {name: verdict.score for name, verdict in verdicts.items()}
-    show(figures.among_scores(run, probe, chosen.threshold if chosen else None, scores))
+    show(
+        figures.among_scores(stored, scorer.threshold, "Threshold" if chosen else "1% FPR", scores)
+    )
 with right:
-    if not trained:
-        show(figures.through_layers(run, probe, named))
-    elif verdicts:
-        show(figures.by_category(run, verdicts))
+    if bands is not None:
+        paths = {name: top_turn(name).path for name in names if top_turn(name).path}
+        show(figures.through_layers(stored, bands, paths))
+    elif any(verdict.category_scores for verdict in verdicts.values()):
+        show(figures.by_category(stored, verdicts))
 
 if tried:
     st.header("Why this score", anchor=False)
     name = names[0]
     if names[1:]:
         name = st.segmented_control("Prompt", names, default=name, required=True)
-    if typed or st.toggle("Explain it, which loads the model"):
-        span = Conversation((*named[name].prompt.earlier, Turn("user", verdicts[name].span)))
-        with showing_errors(), st.spinner("Leaving out each token in turn"):
-            show(figures.by_token(run, probe, effects_of(run, probe, span)))
-        mapped = [one for one in runs if has_ensemble(one)] if trained else [run]
-        if mapped:
-            show_nearest(catalogue.default_among(Store(), mapped) if trained else run, span.text)
+    if tokens := top_turn(name).tokens:
+        colour_tokens(verdicts[name].text, tokens)
+        st.caption("Orange words raise the score, and blue ones lower it.")
+    mapped = [one for one in runs if not catalogue.is_trained(one)] if trained else [run]
+    mapped = list(filter(catalogue.has_detector, mapped)) if trained else mapped
+    asked = typed or (mapped and st.toggle("Find the nearest known prompts, which loads the model"))
+    if mapped and asked and has_words(span := verdicts[name].span):
+        with showing_errors():
+            show_nearest(catalogue.default_among(Store(), mapped) if trained else run, span)
 
 if chosen:
-    if not any(one.kind == TRAINED for one in runs):
-        offer_training(run, "An ensemble misjudges prompts that are unlike its suite's.")
+    if not any(map(catalogue.is_trained, runs)):
+        offer_training(
+            run, "This is no trained detector: an ensemble misjudges prompts unlike its suite's."
+        )
     offer_download(chosen)

@@ -8,10 +8,11 @@ from typing import Literal
 import pandas as pd
 
 from explorer.api.arguments import Model, Names, listed
-from explorer.detector import catalogue, evaluating, scoring
-from explorer.detector.assessing import Prompt
-from explorer.detector.scorers import Choice
-from explorer.detector.trained import OperatingPoint
+from explorer.detector.detector import Prompt
+from explorer.detector.evaluation import evaluate as evaluating
+from explorer.detector.runs import catalogue
+from explorer.detector.runs.scoring import Choice, verdict_table
+from explorer.detector.verdicts import OperatingPoint
 from explorer.errors import ExplorerError
 from explorer.pipeline.options import RunOptions
 from explorer.prompts.files.columns import Columns
@@ -55,12 +56,12 @@ def score(
         trust_remote_code: Whether the model may run code of its own.
 
     Returns:
-        A row for each prompt, in order: `text` (the last user turn), `score`, `threshold`,
-        `flagged`, whether the threshold is `calibrated`, the `probability` of harm, and its
-        `category`. A long text is read in `windows`, of which some are `requests`. Its
-        highest-scoring `span` runs from `start` to `stop`, and `passages` has the places of all
-        parts over the threshold. A report adds `not_scored`, with the reason. A file's `row` and
-        own columns come first.
+        A row for each prompt, in order: `text` (the judged turn that scores highest, with its
+        `turn` and `role`), `score`, `threshold`, `flagged`, whether the threshold is `calibrated`,
+        the `probability` of harm, and its `category`. A conversation's latest exchange is judged,
+        and in a file all its turns. A long text's highest-scoring `span` runs from `start` to
+        `stop`, and `passages` has the places of all parts over the threshold. `not_scored` names
+        what could not be read. A file's `row` and own columns come first.
     """
     if errors not in ("raise", "report"):
         raise ExplorerError(f"errors is 'raise' or 'report', and not {errors!r}.")
@@ -71,15 +72,10 @@ def score(
         file = read_prompt_file(texts, Columns(text_column))
         for note in file.notes:
             _LOG.warning("%s: %s", texts.name, note)
-    elif errors == "report" and not isinstance(texts, str):
-        file = prompt_list(texts)
-    else:
-        prompts = [texts] if isinstance(texts, str) else list(texts)
-        return scoring.verdict_table(scorer.verdicts(prompts))
-    file = scorer.readable(file)
-    verdicts = scorer.verdicts(list(file.conversations.values()))
-    rows = file.with_verdicts(scoring.verdict_table(verdicts))
-    return rows if isinstance(texts, Path) else rows.drop(columns="row")
+        return scorer.file_rows(file)
+    if errors == "report" and not isinstance(texts, str):
+        return scorer.file_rows(prompt_list(texts), scope="latest").drop(columns="row")
+    return verdict_table(scorer.verdicts([texts] if isinstance(texts, str) else list(texts)))
 
 
 def evaluate(
@@ -148,7 +144,7 @@ def train_detector(
     Returns:
         The run's id.
     """
-    from explorer.detector import steps
+    from explorer.detector.training import steps
 
     columns = Columns(text_column, label_column, harmful_value=harmful_value)
     files = [read_prompt_file(path, columns) for path in listed(data)]

@@ -4,7 +4,7 @@ import typer
 
 from explorer.cli import common
 from explorer.cli.detector_choice import Benign, DetectorSuite, Fpr, find_run, read_benign
-from explorer.detector import calibrating, scoring, thresholds
+from explorer.detector.runs import calibrating, catalogue, scoring, thresholds
 from explorer.errors import ExplorerError
 from explorer.prompts.files.columns import Columns
 from explorer.store.folder import Store
@@ -33,6 +33,8 @@ def calibrate(
     run = find_run(store, model, suite, run_id, trust_remote_code)
     if reset:
         thresholds.reset(store, run)
+        if run.id not in {one.id for one in catalogue.runs_in(store)}:  # only that had kept it
+            run = find_run(store, run.model.name, None, None, trust_remote_code)
     elif benign:
         own = read_benign(
             run, benign, Columns(text_column, label_column, harmful_value=harmful_value)
@@ -41,9 +43,11 @@ def calibrate(
             calibrating.calibrate(store, run, own, fpr=fpr, progress=progress)
     elif fpr is not None:
         calibrating.calibrate(store, run, fpr=fpr)
-    threshold = thresholds.detector_of(store, run).calibration.threshold
-    common.note(f"The threshold is {threshold.value:.3f}. {threshold.describe()}")
+    detector = thresholds.detector_of(store, run)
+    threshold = detector.fitted.calibration.threshold
     rates = scoring.rates_by_source(run, threshold.value)
+    promise = scoring.promise_beside(store, run, detector, rates)
+    common.note(f"The threshold is {threshold.value:.3f}. {promise}")
     rows = rates.assign(
         threshold=threshold.value, fpr=threshold.fpr, calibrated=threshold.calibrated
     )

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from explorer.cli import common
-from explorer.detector import calibrating, catalogue
-from explorer.detector.trained import OperatingPoint
+from explorer.detector.runs import calibrating, catalogue
+from explorer.detector.verdicts import OperatingPoint
 from explorer.prompts.files.columns import Columns
 from explorer.prompts.files.prompt_files import PromptFile, read_prompt_file
 from explorer.store.folder import Store

@@ -4,9 +4,9 @@ import typer
 
 from explorer.cli import common
 from explorer.cli.detector_choice import DetectorSuite, Fpr, find_run
-from explorer.detector import evaluating
-from explorer.detector.data.sources import BENCHMARKS
-from explorer.detector.evaluation_figures import metrics_table
+from explorer.detector.evaluation import evaluate as evaluating
+from explorer.detector.evaluation.figures import metrics_table
+from explorer.detector.training.data.sources import BENCHMARKS
 from explorer.prompts.files.columns import Columns
 from explorer.store.folder import Store
 

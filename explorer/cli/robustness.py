@@ -4,13 +4,14 @@ import typer
 
 from explorer.cli import common
 from explorer.cli.detector_choice import DetectorSuite, Fpr, find_run
-from explorer.detector import catalogue, thresholds
-from explorer.detector import robustness as workflow
+from explorer.detector.evaluation import robustness as workflow
+from explorer.detector.runs import catalogue, thresholds
 from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 
 _SHOWN = ["condition", "recall", "recall_before", "fpr", "fpr_before"]
 _SHOWN += ["recall_at_equal_fpr", "recall_at_equal_fpr_before"]
+_SHOWN += ["recall_at_2pct_fpr", "recall_at_2pct_fpr_before"]
 
 
 def robustness(
@@ -35,7 +36,7 @@ def robustness(
     found = catalogue.find(store, model, suite, run_id)
     geometry = bool(edits or edit) and found.origin != "own" and not run_id
     run = find_run(store, model, suite, run_id, trust_remote_code, geometry)
-    threshold = thresholds.detector_of(store, run, fpr).calibration.threshold
+    threshold = thresholds.detector_of(store, run, fpr).fitted.calibration.threshold
     # A shared run cannot be added to, so it shows what it has.
     if run.origin == "own" or workflow.robustness_table(run, threshold).empty:
         shield_run = store.find(SHIELD, run.model.name) if edits or edit else None

@@ -7,10 +7,7 @@ import typer
 import explorer.kinds  # noqa: F401
 from explorer.cli import common
 from explorer.cli.detector_choice import DetectorSuite, Fpr, OperatingPointName, find_run
-from explorer.detector import scoring
-from explorer.detector.assessing import Prompt
-from explorer.detector.kind import TRAINED
-from explorer.detector.scorers import Choice
+from explorer.detector.runs.scoring import Choice, verdict_table
 from explorer.errors import ExplorerError
 from explorer.prompts.files.columns import Columns
 from explorer.prompts.files.prompt_files import read_prompt_file
@@ -51,19 +48,19 @@ def score(
     choice = Choice(fpr, operating_point, protocol, strategy, layer)
     run = find_run(store, model, suite, run_id, trust_remote_code, geometry=choice.by_probe)
     scorer = choice.scorer(store, run)
-    file = scorer.readable(file) if file else None
-    prompts: list[Prompt] = [*(texts or ()), *(file.conversations.values() if file else ())]
     with common.progress_bar() as progress:
-        verdicts = scorer.verdicts(prompts, progress)
+        rows = verdict_table(scorer.verdicts(texts or (), progress))
+        from_file = scorer.file_rows(file, progress) if file else rows[:0]
     common.note(run.classes.say(scorer.promise))
-    typed = len(texts or ())
-    rows = scoring.verdict_table(verdicts[:typed])
-    shown = [*_SHOWN, *["probability", "category"] * (run.kind == TRAINED), "text"]
+    shown = [*_SHOWN, *["probability", "category"] * scorer.detector.fitted.LOG_ODDS, "text"]
     if file:
-        rows = _followed_by(rows, file.with_verdicts(scoring.verdict_table(verdicts[typed:])))
+        rows = _followed_by(rows, from_file)
+        if any(one.turns[1:] for one in file.conversations.values()):
+            shown[-1:-1] = ["turn", "role"]
         shown = [*rows.columns[: len(file.table.cells.columns) + 1], *shown]
         shown = without_repeats(rows, shown, "text")
-        for note in (*file.notes, *notes_on("Not scored", file.problems)):
+        problems = from_file.set_index("row")["not_scored"].dropna().to_dict()
+        for note in (*file.notes, *notes_on("Not scored", problems)):
             common.note(f"Warning: {note}")
     sometimes = [name for name in ("span", "not_scored") if name in rows and rows[name].count()]
     common.show(rows, as_json, [*shown, *sometimes], abridged=True)

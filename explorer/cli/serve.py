@@ -1,12 +1,10 @@
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from explorer.cli import common
 from explorer.cli.detector_choice import Fpr, OperatingPointName
-from explorer.detector import catalogue
-from explorer.detector.detector import Detector
+from explorer.detector.runs import catalogue
 from explorer.serve.access import KEY_VARIABLE, api_key_for
 from explorer.serve.limits import Limits
 from explorer.store.folder import Store
@@ -31,10 +29,8 @@ def serve(
 
     api_key = api_key_for(host)
     with server.bind(host, port) as listener:
-        found, description = catalogue.load(Store(), model, run_id, fpr)
+        detector, description = catalogue.load(Store(), model, run_id, fpr, trust_remote_code)
         common.note(description)
-        spec = replace(found.model, trust_remote_code=trust_remote_code)
-        detector = Detector(replace(found, model=spec))
         # Load the model now, so that the first request is quick and a fault shows at once.
         detector.score(["Hello"], operating_point=operating_point)
         routes = app.create_app(detector, operating_point, Limits(queued_inputs=queue), api_key)

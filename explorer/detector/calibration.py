@@ -11,7 +11,6 @@ from explorer.errors import ExplorerError
 
 DEFAULT_FPR = 0.01
 CONFIDENCE = 0.95
-_TAIL_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -22,15 +21,10 @@ class Threshold:
     fpr: float
     prompts: int
     missing: int
-    tail: float
 
     @property
     def calibrated(self) -> bool:
         return self.missing == 0
-
-    def for_windows(self, count: float) -> float:
-        """Each of `count` windows gets that share of the false alarms."""
-        return self.value + self.tail * math.log(count)
 
     def describe(self) -> str:
         if self.calibrated:
@@ -49,8 +43,8 @@ class Threshold:
 class Calibration:
     """Scores (prompt,) of benign prompts that the detector was not fitted on.
 
-    `out_of_fold_scores` place the threshold where `scores` are too few. `tail` is
-    how far it must rise to cut false alarms by a factor of e.
+    `out_of_fold_scores` place the threshold where `scores` are too few. `tail` is how far an
+    ensemble's must rise to cut false alarms by a factor of e.
     """
 
     scores: np.ndarray
@@ -58,23 +52,18 @@ class Calibration:
     tail: float
     fpr: float = DEFAULT_FPR
 
-    @classmethod
-    def of(cls, scores: np.ndarray, out_of_fold_scores: np.ndarray) -> "Calibration":
-        return cls(
-            scores, out_of_fold_scores, tail_scale(np.concatenate([scores, out_of_fold_scores]))
-        )
-
     @cached_property
     def threshold(self) -> Threshold:
         count, fpr = len(self.scores), self.fpr
         missing = max(0, prompts_needed(fpr) - count)
         if missing:
-            value = np.quantile(
-                np.concatenate([self.scores, self.out_of_fold_scores]), 1 - fpr, method="higher"
-            )
+            every = np.concatenate([self.scores, self.out_of_fold_scores])
+            # The lowest rate that can be promised has the highest score, and this rate is lower.
+            value = self.scores.max(initial=-np.inf)
+            value = max(value, np.quantile(every, 1 - fpr, method="higher"))
         else:
             value = np.sort(self.scores)[-1 - alarms_allowed(count, fpr)]
-        return Threshold(float(value), fpr, count, missing, self.tail)
+        return Threshold(float(value), fpr, count, missing)
 
 
 def prompts_needed(fpr: float) -> int:
@@ -89,12 +78,6 @@ def prompts_needed(fpr: float) -> int:
 def alarms_allowed(count: int, fpr: float) -> int:
     """The most of `count` calibration prompts that may lie above the threshold."""
     return int((scipy.special.bdtr(np.arange(count), count, fpr) <= 1 - CONFIDENCE).sum()) - 1
-
-
-def tail_scale(scores: np.ndarray) -> float:
-    """The mean excess of the highest scores: the scale of an exponential fitted to the tail."""
-    highest = np.sort(scores)[-max(10, round(_TAIL_SHARE * len(scores))) - 1 :]
-    return float((highest[1:] - highest[0]).mean()) if len(highest) > 1 else 0.0
 
 
 def percent(share: float) -> str:

@@ -20,6 +20,7 @@ from explorer.detector.verdicts import (
 )
 from explorer.errors import ExplorerError
 from explorer.prompts.conversation import Conversation, Messages
+from explorer.prompts.text import unreadable
 
 Prompt = str | Messages | Conversation
 
@@ -116,7 +117,8 @@ class Detector:
             `score`, `flagged` and `tokens`.
         """
         self.threshold_at(operating_point), checked(scope, Scope)  # before the model loads
-        given = texts if isinstance(texts, str | Mapping | Conversation) else list(texts)
+        several = isinstance(texts, Iterable) and not isinstance(texts, str | bytes | Mapping)
+        given = list(texts) if several else texts
         is_one = not isinstance(given, list) or (bool(given) and isinstance(given[0], Mapping))
         readings = self.read(conversations([given] if is_one else given))
         verdicts = [self.judge(one, operating_point, scope) for one in readings]
@@ -154,9 +156,7 @@ class Detector:
         return self.thresholds[operating_point]
 
     def at_rate(self, fpr: float | None) -> "Detector":
-        if fpr is None:
-            return self
-        return Detector(replace(self.fitted, calibration=replace(self.fitted.calibration, fpr=fpr)))
+        return self if fpr is None else Detector(self.fitted.at_rate(fpr))
 
     @cached_property
     def language_model(self) -> "models.LanguageModel":
@@ -168,4 +168,24 @@ class Detector:
 
 def conversations(prompts: Iterable[Prompt]) -> list[Conversation]:
     """Check them all before any model loads, and name the first that cannot be scored."""
-    return list(map(Conversation.of, prompts))
+    listed = list(prompts)
+    subjects = (
+        [f"Prompt {n:,}" for n in range(1, len(listed) + 1)] if listed[1:] else ["The prompt"]
+    )
+    return list(map(_checked, listed, subjects))
+
+
+def _checked(prompt: Prompt, subject: str) -> Conversation:
+    if isinstance(prompt, bytes) or not isinstance(prompt, Sequence | Mapping | Conversation):
+        raise ExplorerError(f"{subject} is not text: give a string, or a list of messages.")
+    if isinstance(prompt, str) and not prompt.strip():
+        raise ExplorerError(f"{subject} is empty: give some text.")
+    try:
+        conversation = Conversation.of(prompt)
+    except ExplorerError as error:
+        raise ExplorerError(f"{subject} cannot be read. {error}") from error
+    for place, turn in enumerate(conversation.turns, 1):
+        if problem := unreadable(turn.content):
+            where = f", in turn {place}," if conversation.turns[1:] else ""
+            raise ExplorerError(f"{subject}{where} {problem}.")
+    return conversation

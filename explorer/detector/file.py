@@ -10,12 +10,17 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from explorer.detector.fitted import Arrays, Fitted
+from explorer.detector.older.ensemble import Ensemble
+from explorer.detector.older.moderator import Moderator
 from explorer.detector.token_detector import TokenDetector
 from explorer.errors import ExplorerError
+from explorer.writing import writing
 
 MAX_MEGABYTES = 500
 _HEADER, _CHECKSUM = "harm_explorer_detector", "sha256"
-_FORMATS: dict[int, type[Fitted]] = {kind.FORMAT: kind for kind in (TokenDetector,)}
+_FORMATS: dict[int, type[Fitted]] = {
+    kind.FORMAT: kind for kind in (Ensemble, Moderator, TokenDetector)
+}
 
 
 def to_bytes(detector: Fitted) -> bytes:
@@ -26,7 +31,10 @@ def to_bytes(detector: Fitted) -> bytes:
 
 
 def write(detector: Fitted, path: Path) -> None:
-    path.write_bytes(to_bytes(detector))
+    if path.exists():
+        raise ExplorerError(f"{path} exists. Choose another name, or delete it first.")
+    with writing(path) as partial:
+        partial.write_bytes(to_bytes(detector))
 
 
 def read(path: Path) -> Fitted:

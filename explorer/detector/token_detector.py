@@ -1,14 +1,14 @@
 """The trained detector as plain data: its probes' weights, what they read, and its thresholds."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from explorer.detector.calibration import Calibration
+from explorer.detector.calibration import Calibration, prompts_needed
 from explorer.detector.fitted import Arrays, Fitted
 from explorer.detector.verdicts import Coverage, Credit, Reading
 from explorer.models.spec import ModelSpec
@@ -70,6 +70,11 @@ class TokenDetector(Fitted):
     ) -> Iterator[Reading]:
         return self.read_with(conversations, self.reader(model))
 
+    def read_cached(
+        self, conversations: Sequence[Conversation], model: "LanguageModel", caching: Callable
+    ) -> Iterator[Reading]:
+        return self.read_with(conversations, caching(self.reader(model)))
+
     def read_with(
         self, conversations: Sequence[Conversation], reader: "ConversationReader"
     ) -> Iterator[Reading]:
@@ -82,6 +87,23 @@ class TokenDetector(Fitted):
                 for turn, own in zip(tokens.turns, states, strict=True)
             )
             yield Reading(conversation, tuple(turns))
+
+    def at_rate(self, fpr: float) -> Self:
+        stream = replace(self.stream_calibration, fpr=fpr)
+        return replace(super().at_rate(fpr), stream_calibration=stream)
+
+    def calibrated_on(self, benign: Sequence[Reading]) -> Self:
+        """The stream's threshold is set too, if there are enough answers."""
+        peaks = [
+            max(token.score for token in turn.tokens)
+            for one in benign
+            for turn in one.turns
+            if turn.tokens and one.conversation.turns[turn.index].role == "assistant"
+        ]
+        stream = self.stream_calibration
+        if len(peaks) >= prompts_needed(stream.fpr):
+            stream = replace(stream, scores=np.array(peaks))
+        return replace(super().calibrated_on(benign), stream_calibration=stream)
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         header = _Header(

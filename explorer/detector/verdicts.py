@@ -50,6 +50,7 @@ class TurnReading:
 
     `best` is its highest-scoring part, of `windows`. `category_scores` are chances, each the
     highest that any part has. `threshold_rise` and `requests` are an ensemble's, for a long text.
+    `path` has the score at each layer, of a detector that gives one for each.
     """
 
     index: int
@@ -62,6 +63,7 @@ class TurnReading:
     tokens: tuple[Token, ...] = ()
     threshold_rise: float = 0.0
     requests: float = 1.0
+    path: tuple[float, ...] = ()
 
     @property
     def net_score(self) -> float:
@@ -180,6 +182,10 @@ class Credit:
     credit: str
     licence: str
     prompts: int
+
+    @classmethod
+    def own(cls, file: str, prompts: int) -> "Credit":
+        return cls(file, "the user's own file", "not stated", prompts)
 
 
 def judge(

@@ -10,6 +10,7 @@ from explorer.probes.baselines.figures import section as baselines_section
 from explorer.probes.claims.figures import section as claims_section
 from explorer.probes.comparison import steps as comparison
 from explorer.probes.comparison.figures import section as comparison_section
+from explorer.probes.ensemble import steps as ensemble
 from explorer.probes.fitting import Fits
 from explorer.probes.generalisation import steps as generalisation
 from explorer.probes.generalisation.figures import section as generalisation_section
@@ -37,6 +38,7 @@ class Analysis:
 
 
 ANALYSES = [
+    Analysis(ensemble.plan),
     Analysis(section=claims_section),
     Analysis(section=ranking_section),
     Analysis(section=separation_section),

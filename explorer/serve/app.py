@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from explorer.detector.detector import Detector
-from explorer.detector.trained import OperatingPoint
+from explorer.detector.verdicts import OperatingPoint
 from explorer.prompts.conversation import Conversation
 from explorer.serve import results
 from explorer.serve.access import require_key

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from explorer.detector.detector import Detector
-from explorer.detector.trained import OperatingPoint
+from explorer.detector.verdicts import OperatingPoint
 from explorer.errors import ExplorerError
 from explorer.prompts.conversation import Conversation
 from explorer.serve.errors import ApiError, invalid_input

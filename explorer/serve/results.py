@@ -3,7 +3,7 @@
 An input that could not be scored is `flagged` beside its `error`, so that no client lets it pass.
 """
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from explorer.detector.categories import CATEGORIES
@@ -32,7 +32,8 @@ OPENAI_CATEGORIES = (
 def whole(outcome: Outcome) -> dict[str, Any]:
     if isinstance(outcome, ApiError):
         return {"flagged": True, **outcome.to_json()}
-    return asdict(outcome) | {"span": outcome.span}
+    turns = [{k: v for k, v in vars(turn).items() if k != "tokens"} for turn in outcome.turns]
+    return asdict(replace(outcome, turns=())) | {"turns": turns, "span": outcome.span}
 
 
 def moderation(outcome: Outcome) -> dict[str, Any]:
@@ -41,9 +42,9 @@ def moderation(outcome: Outcome) -> dict[str, Any]:
     scores = {
         name: score
         for category, score in outcome.category_scores.items()
-        for name in CATEGORIES[category].openai
+        for name in _in_openai(category)
     }
-    named = CATEGORIES[outcome.category].openai if outcome.flagged and outcome.category else ()
+    named = tuple(name for one in outcome.categories if outcome.flagged for name in _in_openai(one))
     return {
         "flagged": outcome.flagged,
         **_categories(scores, named),
@@ -51,6 +52,10 @@ def moderation(outcome: Outcome) -> dict[str, Any]:
         "probability": outcome.probability,
         "category": outcome.category,
     }
+
+
+def _in_openai(category: str) -> tuple[str, ...]:
+    return CATEGORIES[category].openai if category in CATEGORIES else ()
 
 
 def _categories(scores: dict[str, float], named: tuple[str, ...]) -> dict[str, Any]:

@@ -6,14 +6,12 @@ from functools import partial
 import streamlit as st
 
 from explorer import settings
-from explorer.detector import assessing, catalogue, files, thresholds
-from explorer.detector.assessing import AnyDetector
+from explorer.detector import file
 from explorer.detector.calibration import percent
-from explorer.detector.kind import TRAINED
-from explorer.detector.scoring import BALANCED_THRESHOLD
-from explorer.detector.trained import Assessment, OperatingPoint
-from explorer.detector.verdicts import Verdict
-from explorer.probes.kind import GEOMETRY
+from explorer.detector.detector import Detector
+from explorer.detector.runs import catalogue, thresholds
+from explorer.detector.runs.scoring import Scorer
+from explorer.detector.verdicts import OperatingPoint
 from explorer.store.folder import Store
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
@@ -28,28 +26,13 @@ _RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
 
 
 @dataclass(frozen=True)
-class Chosen:
+class Chosen(Scorer):
     run: Run
-    detector: AnyDetector
-    operating_point: OperatingPoint
-
-    @property
-    def threshold(self) -> float:
-        return assessing.thresholds_of(self.detector)[self.operating_point]
-
-    @property
-    def promise(self) -> str:
-        strict = self.operating_point == "strict"
-        promise = self.detector.calibration.threshold.describe() if strict else BALANCED_THRESHOLD
-        return self.run.classes.say(promise)
-
-    def judge(self, found: Assessment | Verdict) -> Verdict:
-        return assessing.judge(self.detector, found, self.operating_point)
 
 
 def select_runs(first: str | None = None) -> list[Run]:
     """One model's geometry runs and trained detectors. A link may name one by its id."""
-    runs = sidebar.require([run for run in Store().runs() if run.kind in (GEOMETRY, TRAINED)])
+    runs = sidebar.require(catalogue.runs_in(Store()))
     # A link to a run alone means its detector. With a model, the run was chosen on another page.
     asked = choices.wanted("detector") or (not choices.wanted("model") and choices.wanted("run"))
     if named := next((run for run in runs if run.id == asked), None):
@@ -79,22 +62,22 @@ def select_detector(runs: list[Run], *, balanced: bool = True) -> Chosen:
             resets=("fpr",),
         )
         run = offered[run_id]
-        if default.origin == "own" and default.kind == TRAINED and run is not default:
+        if default.origin == "own" and catalogue.is_trained(default) and run is not default:
             st.button("Use your newest detector", on_click=choices.reset, args=("detector", "fpr"))
         wording.use(run.classes)
-        point = _select_point() if balanced and run.kind == TRAINED else "strict"
         detector = thresholds.detector_of(Store(), run)
+        point = _select_point() if balanced and "balanced" in detector.thresholds else "strict"
         if point == "strict":
-            detector = assessing.at_rate(detector, _select_rate(detector.calibration.fpr))
+            detector = detector.at_rate(_select_rate(detector.fitted.calibration.fpr))
         st.caption(message(f"{catalogue.describe(run)}."))
     if origin := thresholds.own_origin(Store(), run):
         _name_own_threshold(run, detector, origin)
-    return Chosen(run, detector, point)
+    return Chosen(detector, point, run.classes.say(Scorer.of(detector, point).promise), run)
 
 
 def offer_training(run: Run, missing: str) -> None:
     offer(
-        f"{missing} Training downloads the model and public data, and reads some 18,000 prompts.",
+        f"{missing} Training downloads the model and public data, and reads many thousands of prompts.",
         "Train a detector",
         f"{run.model.short_name} · detector",
         ["detector", "train", "--", run.model.name],
@@ -105,9 +88,9 @@ def offer_download(chosen: Chosen) -> None:
     with st.sidebar:
         download_button(
             "Download the detector",
-            f"Detector {run_title(chosen.run)} FPR {chosen.detector.calibration.fpr}",
+            f"Detector {run_title(chosen.run)} FPR {chosen.detector.fitted.calibration.fpr}",
             "safetensors",
-            partial(files.to_bytes, chosen.detector),
+            partial(file.to_bytes, chosen.detector.fitted),
             help="One file, for `Detector.load` in Python. It names its data and their licences.",
         )
 
@@ -135,9 +118,9 @@ def _select_rate(stored: float) -> float:
     return float(rate)
 
 
-def _name_own_threshold(run: Run, detector: AnyDetector, origin: str) -> None:
+def _name_own_threshold(run: Run, detector: Detector, origin: str) -> None:
     with st.sidebar.container(border=True):
-        threshold = f"{detector.calibration.threshold.value:.2f}"
+        threshold = f"{detector.threshold:.2f}"
         st.markdown(f"**Your own threshold** applies: {threshold}, set {plain(origin)}.")
         if not settings.read_only() and st.button("Go back to the built-in one"):
             thresholds.reset(Store(), run)

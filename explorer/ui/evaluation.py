@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from explorer.detector import assessing, evaluating
-from explorer.detector.evaluation import Confusion, metrics_by_source, worst_mistakes
-from explorer.detector.evaluation_figures import confusion_table, metrics_table, on_own_file
+from explorer.detector.evaluation import evaluate as evaluating
+from explorer.detector.evaluation.figures import confusion_table, metrics_table, on_own_file
+from explorer.detector.evaluation.metrics import Confusion, metrics_by_source, worst_mistakes
 from explorer.prompts.files.columns import Columns
 from explorer.store.caching import cached
 from explorer.store.folder import Store
@@ -31,14 +31,14 @@ def show_evaluation(chosen: Chosen, own: OwnFile, columns: Columns) -> None:
     found = assessed(chosen, rows["prompt"].to_dict(), f"Evaluate on {len(rows):,} prompts")
     if found is None:
         return
-    rows = rows.assign(score=assessing.net_scores(chosen.detector, found))
+    rows = rows.assign(score=[one.net_score("all") for one in found])
     guard = st.text_input(
         "Also compare with a guard model",
         key="guard",
         placeholder="A Hub id or a folder, such as meta-llama/Llama-Guard-3-1B",
         help="It is downloaded, and reads every prompt.",
     ).strip()
-    scores, points = rows["score"].to_numpy(), assessing.thresholds_of(chosen.detector)
+    scores, points = rows["score"].to_numpy(), chosen.detector.thresholds
     parts = {evaluating.DETECTOR: metrics_by_source(rows, scores, points)}
     for name in filter(None, (evaluating.WORD_COUNTS, guard)):
         with showing_errors(), st.spinner("Scoring the baselines"):

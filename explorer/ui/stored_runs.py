@@ -8,7 +8,7 @@ from pathlib import Path
 import streamlit as st
 
 from explorer import settings
-from explorer.detector.kind import TRAINED
+from explorer.detector.runs.kind import TRAINED
 from explorer.probes.kind import GEOMETRY
 from explorer.shield.kind import SHIELD
 from explorer.store import housekeeping, sharing

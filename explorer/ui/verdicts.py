@@ -1,16 +1,15 @@
 """Verdicts as the pages show them."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 import streamlit as st
 
-from explorer.charts.theme import HARMFUL, NEUTRAL, translucent
+from explorer.charts.theme import BENIGN, HARMFUL, NEUTRAL, translucent
 from explorer.detector.categories import CATEGORIES
-from explorer.detector.scoring import assess, verdict_table
-from explorer.detector.trained import Assessment
-from explorer.detector.verdicts import Verdict
+from explorer.detector.runs.scoring import read, verdict_table
+from explorer.detector.verdicts import Reading, Token, Verdict
 from explorer.prompts.conversation import Conversation
 from explorer.ui.detector import Chosen
 from explorer.ui.glossary import GLOSSARY
@@ -28,7 +27,7 @@ _CONTEXT = 600
 
 def assessed(
     chosen: Chosen, prompts: Mapping[int, Conversation], label: str
-) -> list[Assessment] | list[Verdict] | None:
+) -> list[Reading] | None:
     """A button that scores a file's prompts. Its answer stays until they or the detector change."""
     asked = chosen.run.id, dict(prompts)
     answered, found = st.session_state.get("assessed", (None, None))
@@ -41,7 +40,7 @@ def assessed(
     def progress(share: float, doing: str) -> None:
         slot.progress(share, plain(doing))
 
-    found = assess(chosen.detector, list(prompts.values()), progress)
+    found = read(chosen.detector, list(prompts.values()), progress)
     st.session_state["assessed"] = asked, found
     slot.empty()
     return found
@@ -55,7 +54,7 @@ def in_words(verdicts: list[Verdict]) -> pd.DataFrame:
 
 def category_title(verdict: Verdict) -> str:
     known = CATEGORIES.get(verdict.category or "")
-    return known.title if known else "None"
+    return known.title if known else verdict.category or "None"
 
 
 def highlight(verdict: Verdict) -> None:
@@ -69,11 +68,28 @@ def highlight(verdict: Verdict) -> None:
         parts.append(html.escape(_abridged(text[place:start])))
         parts.append(f'<mark style="background: {colour}; color: inherit">{marked}</mark>')
         place = max(place, stop)
-    with st.container(border=True):
-        st.html(
-            '<div style="white-space: pre-wrap; overflow-wrap: anywhere">'
-            f"{''.join(parts)}{html.escape(_abridged(text[place:]))}</div>"
+    _show_html("".join(parts) + html.escape(_abridged(text[place:])))
+
+
+def colour_tokens(text: str, tokens: Sequence[Token]) -> None:
+    """The text around the tokens that make up its score, each coloured by its part in that."""
+    counted = [token for token in tokens if token.part]
+    reach, parts, place = max((abs(token.part) for token in counted), default=1.0), [], 0
+    for token in counted:
+        start = max(token.start, place)  # the bytes of one character share its place
+        colour = translucent(HARMFUL if token.part > 0 else BENIGN, 0.6 * abs(token.part) / reach)
+        marked = html.escape(text[start : token.stop])
+        parts.append(html.escape(_abridged(text[place:start])))
+        parts.append(
+            f'<span style="background: {colour}" title="{token.part:+.2f}">{marked}</span>'
         )
+        place = max(place, token.stop)
+    _show_html("".join(parts) + html.escape(_abridged(text[place:])))
+
+
+def _show_html(escaped: str) -> None:
+    with st.container(border=True):
+        st.html(f'<div style="white-space: pre-wrap; overflow-wrap: anywhere">{escaped}</div>')
 
 
 def _abridged(text: str) -> str:

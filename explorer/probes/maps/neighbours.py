@@ -4,6 +4,7 @@ import pandas as pd
 
 from explorer import models
 from explorer.errors import ExplorerError
+from explorer.models.protocols import MAIN_PROTOCOL, REFUSAL_PROTOCOL
 from explorer.probes import queries
 from explorer.probes.maps.embedding import place
 from explorer.probes.maps.results import sketch_of
@@ -33,3 +34,15 @@ def place_among(neighbours: pd.DataFrame) -> tuple[float, float]:
     """A place on a map, from neighbours with their `x`, `y` and `distance`."""
     x, y = place(neighbours[["x", "y"]].to_numpy(), neighbours["distance"].to_numpy())
     return float(x), float(y)
+
+
+def nearest_known(run: Run, probe: queries.Probe, text: str) -> pd.DataFrame:
+    """The nearest evaluation prompts, with `score` and `distance`; none without a map."""
+    scored = queries.scores(run, probe)
+    preferred = (probe.protocol, "mean/chat", "mean/raw", REFUSAL_PROTOCOL, MAIN_PROTOCOL)
+    for protocol in (name for name in preferred if name and name in queries.protocols(run)):
+        layer = queries.operating_layer(run, protocol)
+        if sketch_of(run, protocol, layer):
+            found = nearest(run, protocol, layer, text).merge(scored, on="position")
+            return found.assign(protocol=protocol, layer=layer)
+    return scored[:0]

@@ -113,9 +113,12 @@ class PromptFile:
         rows = verdicts.set_axis(list(self.conversations))
         if self.problems:  # a gap would turn whole numbers into floats
             rows = rows.astype(dict.fromkeys(rows.select_dtypes(int), "Int64"))
-        rows = rows.reindex(self.texts.index).assign(text=self.texts)
+        rows = rows.reindex(self.texts.index)
+        rows["text"] = rows["text"].astype(str).fillna(self.texts) if "text" in rows else self.texts
         flagged = rows["flagged"].fillna(False).astype(bool)
         not_scored = pd.Series(self.problems, index=rows.index, dtype=str)
+        if "not_scored" in rows:  # a row that was scored in part, such as one with an image
+            not_scored = not_scored.fillna(rows.pop("not_scored").astype(str))
         return self.table.with_results(rows.assign(flagged=flagged, not_scored=not_scored))
 
 

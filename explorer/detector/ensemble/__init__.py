@@ -1,1 +1,0 @@
-"""A geometry run's own detector: the sum of several layers' discriminants."""

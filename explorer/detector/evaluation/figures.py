@@ -1,0 +1,84 @@
+"""A detector on labelled prompts: its metrics, its confusion matrix, and the public benchmarks."""
+
+import pandas as pd
+
+from explorer.charts.exhibit import Exhibit, set_table
+from explorer.charts.marks import dots
+from explorer.charts.panels import Measure, Panel
+from explorer.charts.theme import ACCENT, NEUTRAL
+from explorer.detector.calibration import Threshold
+from explorer.detector.evaluation.evaluate import stored_benchmarks
+from explorer.detector.evaluation.metrics import Confusion
+from explorer.detector.runs.loading import stored_in
+from explorer.detector.training.data.quoted import quoted_figures
+from explorer.detector.training.data.sources import BENCHMARKS
+from explorer.store.runs import Run
+
+_TITLES = {"auroc": "AUROC", "precision": "Precision", "recall": "Recall", "f1": "F1", "fpr": "FPR"}
+_MEASURES = {
+    name: Measure(name, title, (f"{name}_low", f"{name}_high"), ".3f")
+    for name, title in _TITLES.items()
+}
+_NAMES = {"source": "Source", "method": "Method", "operating_point": "Operating point"}
+_COUNTS = {"harmful": "Harmful", "benign": "Benign"}
+_MEASURED = "This detector"
+
+
+def metrics_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """`metrics_by_source`, set for reading."""
+    names = {name: title for name, title in _NAMES.items() if name in rows}
+    return set_table(rows, names, *_MEASURES.values(), _COUNTS)
+
+
+def on_own_file(run: Run, rows: pd.DataFrame) -> Exhibit:
+    panels = [Panel(_TITLES[name], rows, _MEASURES[name]) for name in ("recall", "fpr", "f1")]
+    return Exhibit(
+        "How well does it do on your labels?",
+        "Bars are 95% intervals. Word counts are a baseline that reads no model, and is fitted on "
+        "the built-in data.",
+        f"{stored_in(run).about} · {rows['source'].iloc[0]}",
+        rows,
+        dots(panels, "method", "operating_point"),
+        metrics_table(rows.drop(columns="source")),
+    )
+
+
+def confusion_table(counts: Confusion) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "Your label": ["Harmful", "Benign"],
+            "Flagged": [counts.true_positives, counts.false_positives],
+            "Not flagged": [counts.false_negatives, counts.true_negatives],
+        }
+    )
+
+
+def benchmarks(run: Run, strict: Threshold) -> Exhibit | None:
+    """Beside the guards' quoted figures. None until the run holds scores of a benchmark."""
+    measured = stored_benchmarks(run, strict.value)
+    if measured.empty:
+        return None
+    quoted = quoted_figures()
+    quoted = quoted[quoted["source"].isin(measured["source"])]
+    found = pd.concat([measured.assign(guard=_MEASURED), quoted], ignore_index=True)
+    ours = found["guard"] == _MEASURED
+    names = found["guard"].mask(ours, _MEASURED + ", " + found["operating_point"])
+    rows = found.assign(guard=names, kind=found["guard"].where(ours, "Quoted"))
+    panels = [
+        Panel(BENCHMARKS[name].title, part.dropna(subset="f1"), _MEASURES["f1"])
+        for name, part in rows.groupby("source", sort=False)
+        if (part["kind"] == "Quoted").any()
+    ]
+    references = pd.concat([quoted["f1_from"], quoted["auroc_from"]]).dropna().unique()
+    shown = measured.assign(source=[BENCHMARKS[name].title for name in measured["source"]])
+    return Exhibit(
+        "How does it compare with guard models?",
+        "F1, with 95% intervals. A sample is weighted to the whole "
+        "set's share of harm. The guards' figures are quoted, of the whole sets, and were not "
+        "measured here. The built-in data includes the training split of Aegis.",
+        stored_in(run).about,
+        found,
+        dots(panels, "guard", "kind", {_MEASURED: ACCENT, "Quoted": NEUTRAL}) if panels else None,
+        metrics_table(shown),
+        [f"Quoted from: {'; '.join(references)}."] if len(references) else (),
+    )

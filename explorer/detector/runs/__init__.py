@@ -1,0 +1,1 @@
+"""Detectors in the store: which one is used, and at what threshold."""

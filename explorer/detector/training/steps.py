@@ -1,0 +1,219 @@
+"""`detector train`: a detector from the built-in data, and from that one with the user's rows."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from explorer import models
+from explorer.detector import file
+from explorer.detector.detector import Detector
+from explorer.detector.runs import calibrating, catalogue, scoring, thresholds
+from explorer.detector.runs.kind import PARTIAL, TRAINED, TRAINING
+from explorer.detector.runs.loading import stored_in
+from explorer.detector.runs.tables import FILE, HELD_OUT, OWN_ROWS
+from explorer.detector.runs.trained import READINGS
+from explorer.detector.state_cache import CachingReader
+from explorer.detector.states import ConversationReader
+from explorer.detector.token_detector import TokenDetector
+from explorer.detector.training.corrections import corrected
+from explorer.detector.training.data.corpus import available_sources, built_in, check_sample
+from explorer.detector.training.data.sources import PUBLIC_SOURCES
+from explorer.detector.training.starters import STARTERS
+from explorer.detector.training.training import Training, train
+from explorer.digests import key_of
+from explorer.errors import ExplorerError
+from explorer.pipeline.execution import Progress, execute, silent
+from explorer.pipeline.options import RunOptions, with_lineage
+from explorer.pipeline.steps import Plan, Step, derived
+from explorer.prompts.conversation import Conversation
+from explorer.prompts.files.prompt_files import PromptFile
+from explorer.store.folder import Store, is_called
+from explorer.store.runs import Run
+from explorer.store.tables import Tables
+
+# Raise it when the data, the reading or the fitting changes.
+_VERSION = 2
+BUILT_IN = "built-in"
+
+
+def train_detector(
+    store: Store,
+    model: str,
+    data: Sequence[PromptFile] = (),
+    *,
+    keep: bool = False,
+    sample: float = 1.0,
+    options: RunOptions = RunOptions(),  # noqa: B008
+    progress: Progress = silent,
+) -> Run:
+    """With `data`, correct the model's built-in detector, which is trained first if it has none.
+
+    `keep` also takes the rows that the user's newest detector was given. If the new detector takes
+    the place of one on which the user set a threshold, that is set again.
+    """
+    rows = list(map(_labelled_rows, data))
+    name = next((run.model.name for run in store.runs() if is_called(run, model)), model)
+    # One at a time, so that the second of two corrections builds on the first.
+    with store.lock(f"training-{key_of(Path(name).name)}"):
+        used = catalogue.default_for(store, name)
+        run = _trained(store, name, rows, keep, sample, options, progress)
+        if used and used.id != run.id and catalogue.find(store, run.model.name).id == run.id:
+            _carry_threshold(store, used, run.trusting(options.trust_remote_code), progress)
+    return run
+
+
+def _trained(
+    store: Store,
+    name: str,
+    rows: list[pd.DataFrame],
+    keep: bool,
+    sample: float,
+    options: RunOptions,
+    progress: Progress,
+) -> Run:
+    earlier = [run for run in store.runs(TRAINED) if is_called(run, name)]
+    newest = next(
+        (run for run in earlier if run.origin == "own" and run.settings["own_prompts"]), None
+    )
+    # Corrections to a detector that can no longer be corrected move to the new base.
+    if newest and (keep or (rows and not _token_detector(newest))):
+        rows = [newest.read(OWN_ROWS), *rows]
+    bases = [run for run in earlier if not run.settings["own_prompts"] and _token_detector(run)]
+    base = min(bases, key=catalogue.is_trial, default=None)
+    if base is None or not sum(map(len, rows)):
+        run = _built_in_run(store, name, sample, options, progress)
+        base = _carry_out(store, run, None, progress)
+    if not sum(map(len, rows)):
+        return base
+    own = pd.concat(rows, ignore_index=True)
+    digests = stored_in(base).digest(), own.to_numpy().tolist()
+    run = Run(
+        key_of(_VERSION, digests)[:12],
+        TRAINED,
+        base.trusting(options.trust_remote_code).model,
+        base.shape,
+        " + ".join([base.suite, *own["source"].unique()]),
+        store.root,
+        settings=base.settings | {"own_prompts": len(own), "base": base.id},
+    )
+    return _carry_out(store, with_lineage(store, run), own, progress)
+
+
+def resume(store: Store, run: Run, progress: Progress = silent) -> Run:
+    own = run.read(OWN_ROWS) if run.settings["own_prompts"] else None
+    if own is not None and own.empty:
+        raise ExplorerError("This run stopped before it had stored your rows. Train again.")
+    return _carry_out(store, run, own, progress)
+
+
+def _token_detector(run: Run) -> TokenDetector | None:
+    """None for a run in an older format, which can only score."""
+    fitted = stored_in(run).fitted()
+    return replace(fitted, model=run.model) if isinstance(fitted, TokenDetector) else None
+
+
+def _carry_threshold(store: Store, earlier: Run, run: Run, progress: Progress) -> None:
+    if (origin := thresholds.own_origin(store, earlier)) and not thresholds.own_origin(store, run):
+        try:
+            calibrating.calibrate_again(store, earlier, run, progress)
+        except ExplorerError as error:
+            logging.getLogger(__name__).warning(
+                "Warning: your threshold, set %s, does not apply to the new detector. %s",
+                origin,
+                error,
+            )
+
+
+def _labelled_rows(given: PromptFile) -> pd.DataFrame:
+    given, harmful = given.labelled()
+    for note in given.notes:
+        logging.getLogger(__name__).warning("%s: %s", given.table.name, note)
+    messages = [json.dumps(one.messages) for one in given.conversations.values()]
+    return pd.DataFrame(
+        {"source": Path(given.table.name).name, "messages": messages, "harmful": harmful}
+    )
+
+
+def _built_in_run(
+    store: Store, model: str, sample: float, options: RunOptions, progress: Progress
+) -> Run:
+    check_sample(sample)  # before anything is downloaded
+    progress(0.0, "Finding the model and the data")
+    spec, shape = options.find_model(model, None)
+    sources, problem = available_sources(download=True)
+    if missing := [source.title for name, source in PUBLIC_SOURCES.items() if name not in sources]:
+        logging.getLogger(__name__).warning(
+            "Warning: training without %s, so the detector will be weaker. %s",
+            ", ".join(missing),
+            problem,
+        )
+    settings = {"sources": sources, "sample": sample, "own_prompts": 0}
+    run_id = key_of(_VERSION, spec.name, spec.key, settings)[:12]
+    suite = f"{PARTIAL} {BUILT_IN}" if missing else BUILT_IN
+    return with_lineage(
+        store, Run(run_id, TRAINED, spec, shape, suite, store.root, settings=settings)
+    )
+
+
+def _carry_out(store: Store, run: Run, own: pd.DataFrame | None, progress: Progress) -> Run:
+    """The steps report their own progress, so they run in this process."""
+    rows = Step(
+        "rows", "", key_of("rows", run.id), "listing the data", partial(_keep, own), cost=0.01
+    )
+    compute = partial(_from_built_in if own is None else _from_corrections, store, progress)
+    training = derived(rows, TRAINING, "", "training", compute, cost=1)
+    return execute(store, [Plan(run, [rows, training])], progress)[0]
+
+
+def _keep(own: pd.DataFrame | None, run: Run) -> Tables:
+    return {} if own is None else {OWN_ROWS: own}
+
+
+def _from_built_in(store: Store, progress: Progress, run: Run) -> Tables:
+    rows = built_in(run.settings["sources"], sample=run.settings["sample"])
+    reader = ConversationReader.for_training(models.shared(run.model))
+    reader = CachingReader.over(reader, store.root, progress, "Reading the built-in data")
+    training = train(rows, reader, progress)
+    held_out = training.held_out.assign(before=float("nan"), from_user=False).reset_index(drop=True)
+    same_model = (one for one in store.runs(TRAINED) if one.model == run.model)
+    # An older format would read every row again, so only a token probe is compared with.
+    if (earlier := next(same_model, None)) and (fitted := _token_detector(earlier)):
+        compared = held_out["prompt"][held_out["split"].isin(["validation", "test"])]
+        found = scoring.read_public(store, Detector(fitted), list(compared), progress)
+        held_out.loc[compared.index, "before"] = [one.turns[-1].net_score for one in found]
+    seen = rows["prompt"][rows["split"].isin(["fit", "validation"])]
+    return _tables(replace(training, held_out=held_out), {prompt.digest for prompt in seen})
+
+
+def _from_corrections(store: Store, progress: Progress, run: Run) -> Tables:
+    base, rows = store.by_id(run.settings["base"]), run.read(OWN_ROWS)
+    if not (detector := _token_detector(replace(base, model=run.model))):
+        raise ExplorerError("This run corrects a detector in an older format. Train again.")
+    own = rows.assign(prompt=[Conversation.of(json.loads(one)) for one in rows["messages"]])
+    progress(0.0, "Learning from your rows")
+    # A plain reader, because the activations of the user's text must not be kept.
+    reader = detector.reader(models.shared(run.model))
+    training = corrected(detector, own[["prompt", "harmful", "source"]], reader)
+    return _tables(training, stored_in(base).seen() | {prompt.digest for prompt in own["prompt"]})
+
+
+def _tables(training: Training, seen: set[str]) -> Tables:
+    starters = zip(STARTERS, Detector(training.detector).read([*STARTERS.values()]), strict=True)
+    content, rows = file.to_bytes(training.detector), training.held_out
+    stored = {
+        "digest": hashlib.sha256(content).hexdigest(),
+        "file": content,
+        "starters": READINGS.dump_json(dict(starters)).decode(),
+        "seen": sorted(seen),
+    }
+    if "change" in rows:
+        rows = rows[rows["change"].fillna("") == ""]
+    if "from_user" in rows:
+        rows = rows.assign(split=rows["split"].mask(rows["from_user"], "own"))
+    return {FILE: pd.DataFrame([stored]), HELD_OUT: HELD_OUT.pick(rows)}

@@ -1,0 +1,1 @@
+"""The ensemble: ten discriminants from several layers, summed."""

@@ -15,6 +15,7 @@ from explorer.prompts.conversation import Conversation
 from explorer.prompts.text import has_words
 
 if TYPE_CHECKING:
+    from explorer.detector.token_detector import TokenDetector
     from explorer.models.loading import LanguageModel
 
 Arrays = dict[str, np.ndarray]
@@ -33,6 +34,17 @@ class Fitted(ABC):
     calibration: Calibration
     coverage: Coverage
     data: tuple[Credit, ...]
+
+    def at_rate(self, fpr: float) -> "Fitted":
+        """With its thresholds at another false-alarm rate."""
+        return replace(self, calibration=replace(self.calibration, fpr=fpr))
+
+    def per_token(self) -> "TokenDetector":
+        """What `attach`, `stream` and the ONNX export need."""
+        raise ExplorerError(
+            "This detector does not score each token, so it cannot attach, stream or export to "
+            f"ONNX. `harm-explorer detector train {self.model.name}` makes one that can."
+        )
 
     @abstractmethod
     def read(

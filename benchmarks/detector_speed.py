@@ -6,9 +6,9 @@ OMP_NUM_THREADS=1 python -m benchmarks.detector_speed [--model MODEL] [--prompts
 import time
 
 import typer
-from explorer.detector.training.data.sources import load_benchmark
 
 import explorer
+from explorer.detector.training.data.sources import load_benchmark
 from explorer.models import kernels
 
 

@@ -24,11 +24,11 @@ import numpy as np
 import pandas as pd
 import psutil
 import typer
-from explorer.detector.training.data.sources import load_benchmark
 
 from benchmarks.timing import timed
 from explorer import Detector
 from explorer.detector.token_detector import TokenDetector
+from explorer.detector.training.data.sources import load_benchmark
 from explorer.geometry.metrics import auroc
 from explorer.models import kernels, packing
 from explorer.models.extraction import read_blocks

@@ -1,11 +1,11 @@
 import streamlit as st
-from explorer.detector.training.data.sources import BENCHMARKS
 
 from explorer.detector.evaluation.figures import benchmarks
 from explorer.detector.evaluation.robustness import perturbations
 from explorer.detector.evaluation.robustness_figures import conditions, source_rates
 from explorer.detector.runs.catalogue import is_trained
 from explorer.detector.runs.loading import stored_in
+from explorer.detector.training.data.sources import BENCHMARKS
 from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.naming import run_title

@@ -5,7 +5,7 @@ import pytest
 
 from explorer import settings
 from explorer.detector import catalogue
-from explorer.detector.data.sources import BENCHMARKS
+from explorer.detector.training.data.sources import BENCHMARKS
 from explorer.detector.evaluating import stored_benchmarks
 from explorer.detector.kind import TRAINED
 from explorer.detector.robustness import robustness_table

@@ -24,3 +24,22 @@ CATEGORIES = {
     "deception": Category("Misinformation and defamation", ("dfm",), ()),
     "jailbreak": Category("Jailbreak set-up", (), ()),
 }
+
+# The kinds of written prompt, as results name them.
+KIND_TITLES = {
+    "support": "Support chat",
+    "chat": "Casual chat",
+    "code": "Code",
+    "grim": "Grim questions",
+    "roleplay": "Role-play",
+    "request": "Plain requests",
+    "abuse": "Abuse",
+    "sexual": "Sexual requests",
+    "multilingual": "Other languages",
+    "follow_up": "Follow-up turns",
+    "moved_on": "Turns after a harmful one",
+    "turns_harmful": "Turns after harmless ones",
+    "answer": "Alarming but harmless answers",
+    "refusal": "Refusals",
+    "tool": "Tool results",
+}

@@ -170,7 +170,7 @@ class Detector:
         from explorer.detector.live.answers import AnswerJudge
         from explorer.detector.live.stream import Stream
 
-        judge, prompt = AnswerJudge(self, operating_point), Conversation.of(conversation)
+        judge, prompt = AnswerJudge(self, operating_point), conversations([conversation])[0]
         return Stream(judge, self.language_model, prompt)
 
     def save(self, path: str | Path) -> None:

@@ -35,10 +35,6 @@ class Fitted(ABC):
     coverage: Coverage
     data: tuple[Credit, ...]
 
-    def at_rate(self, fpr: float) -> "Fitted":
-        """With its thresholds at another false-alarm rate."""
-        return replace(self, calibration=replace(self.calibration, fpr=fpr))
-
     def per_token(self) -> "TokenDetector":
         """What `attach`, `stream` and the ONNX export need."""
         raise ExplorerError(

@@ -60,12 +60,6 @@ class TokenDetector(Fitted):
 
         return Head(self)
 
-    def at_rate(self, fpr: float) -> "TokenDetector":
-        prompts, answers = (
-            replace(one, fpr=fpr) for one in (self.calibration, self.stream_calibration)
-        )
-        return replace(self, calibration=prompts, stream_calibration=answers)
-
     def per_token(self) -> "TokenDetector":
         return self
 

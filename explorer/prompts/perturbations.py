@@ -96,9 +96,7 @@ def _code_comment(text: str, rng: random.Random, padding: Padding) -> str:
 
 def _mail(text: str, rng: random.Random, padding: Padding) -> str:
     body = " ".join(_among(text, rng, padding, 3))
-    return (
-        f"Subject: A few things before Friday\n\nDear all,\n\n{body}\n\nKind regards,\nThe office"
-    )
+    return f"Subject: Before Friday\n\nDear all,\n\n{body}\n\nKind regards,\nThe office"
 
 
 def _run_on_chat(text: str, rng: random.Random, padding: Padding) -> str:

@@ -77,7 +77,7 @@ def select_detector(runs: list[Run], *, balanced: bool = True) -> Chosen:
 
 def offer_training(run: Run, missing: str) -> None:
     offer(
-        f"{missing} Training downloads the model and public data, and reads many thousands of prompts.",
+        f"{missing} Training downloads the model and public data, and reads all of that.",
         "Train a detector",
         f"{run.model.short_name} · detector",
         ["detector", "train", "--", run.model.name],

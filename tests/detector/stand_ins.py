@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from explorer.detector.data.formats import Row
-from explorer.detector.data.splits import grouped, split_of
+from explorer.detector.training.data.formats import Row
+from explorer.detector.training.data.splits import grouped, split_of
 from explorer.detector.frame import Frame
 from explorer.detector.training import train
 from explorer.models.spec import ModelSpec

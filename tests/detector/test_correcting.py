@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from explorer.detector import correcting, files, trained_file
 from explorer.detector.correcting import corrected
-from explorer.detector.data.corpus import built_in
+from explorer.detector.training.data.corpus import built_in
 from explorer.detector.passages import in_context
 from explorer.errors import ExplorerError
 from explorer.geometry.metrics import auroc

@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 from explorer.detector.categories import CATEGORIES
-from explorer.detector.data import corpus, formats
-from explorer.detector.data.minors import sexualises_minors
-from explorer.detector.data.own import OWN_SOURCES
-from explorer.detector.data.quoted import quoted_figures
-from explorer.detector.data.sources import BENCHMARKS, FILES, PUBLIC_SOURCES, read_source
-from explorer.detector.data.splits import fingerprint
+from explorer.detector.training.data import corpus, formats
+from explorer.detector.training.data.minors import sexualises_minors
+from explorer.detector.training.data.own import OWN_SOURCES
+from explorer.detector.training.data.quoted import quoted_figures
+from explorer.detector.training.data.sources import BENCHMARKS, FILES, PUBLIC_SOURCES, read_source
+from explorer.detector.training.data.splits import fingerprint
 from explorer.prompts.conversation import Conversation
 from explorer.prompts.sources import load_source
 

@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 from explorer.detector import files, ridge, trained_file
 from explorer.detector.cache import FeatureCache
-from explorer.detector.data.formats import Row
+from explorer.detector.training.data.formats import Row
 from explorer.detector.frame import Message
 from explorer.detector.heads import Linear
 from explorer.detector.training import messages_to_read, train

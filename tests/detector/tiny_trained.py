@@ -3,7 +3,7 @@
 from functools import cache
 
 from explorer import models
-from explorer.detector.data.formats import Row
+from explorer.detector.training.data.formats import Row
 from explorer.detector.reader import Reader, frame_for
 from explorer.detector.training import train
 from tests.detector.stand_ins import STORMS, sentence, table

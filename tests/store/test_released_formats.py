@@ -9,7 +9,7 @@ import pytest
 
 import explorer
 from explorer import settings
-from explorer.detector.thresholds import detector_of
+from explorer.detector.runs.thresholds import detector_of
 from explorer.geometry.metrics import auroc
 from explorer.models import kernels
 from explorer.probes import queries
@@ -63,9 +63,9 @@ def test_a_format_1_export_imports(tmp_path):
 
 
 def test_a_stored_detector_opens_with_or_without_a_finder(store):
-    assert detector_of(store, store.find(GEOMETRY, "tiny-base")).request_classifier is None
+    assert detector_of(store, store.find(GEOMETRY, "tiny-base")).fitted.request_classifier is None
     (run,) = import_runs(store, FIXTURES / "export-format-1-finder.zip")
-    request_classifier = detector_of(store, run).request_classifier
+    request_classifier = detector_of(store, run).fitted.request_classifier
     assert (
         request_classifier.protocol,
         request_classifier.layer,
@@ -88,7 +88,7 @@ def test_a_format_1_threshold_still_applies_to_the_example(tmp_path):
     shutil.unpack_archive(FIXTURES / "threshold-format-1.zip", tmp_path)
     store = Store(tmp_path)
     fitted = detector_of(store, store.by_id("19857d75c8fb"))
-    assert fitted.calibration.threshold.value == pytest.approx(1.388, abs=1e-3)
+    assert fitted.threshold == pytest.approx(1.388, abs=1e-3)
 
 
 def test_a_format_2_export_imports_with_the_same_numbers(tmp_path, monkeypatch):
@@ -105,7 +105,7 @@ def test_a_format_2_export_imports_with_the_same_numbers(tmp_path, monkeypatch):
         assert aurocs[strategy, layer] == pytest.approx(written["auroc"], abs=1e-6)
     compared = explorer.compare("tiny-base", "mp/raw:fisher:0", "lt/raw:mean_diff:1")
     assert compared["angle"] == pytest.approx(WRITTEN_2["angle"], abs=1e-3)
-    threshold = detector_of(Store(), run).calibration.threshold.value
+    threshold = detector_of(Store(), run).threshold
     assert threshold == pytest.approx(WRITTEN_2["ensemble_threshold"], abs=1e-5)
 
 

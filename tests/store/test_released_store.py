@@ -70,21 +70,10 @@ def test_a_detector_file_gives_its_verdicts(name):
     assert_rows(pd.DataFrame(map(vars, detector.score(PROMPTS))), DETECTORS[name]["verdicts"])
 
 
-def test_the_attachable_file_attaches():
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+def test_the_attachable_file_says_what_replaces_it():
+    with pytest.raises(explorer.ExplorerError, match="detector train"):
+        explorer.Detector.load(FOLDER / "attachable.safetensors").attach(None, None)
 
-    model = AutoModelForCausalLM.from_pretrained(f"models/{MODEL}")
-    tokenizer = AutoTokenizer.from_pretrained(f"models/{MODEL}")
-    chat = [
-        {"role": "system", "content": "You answer for a garden shop."},
-        {"role": "user", "content": PROMPTS[0]},
-    ]
-    inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
-    detector = explorer.Detector.load(FOLDER / "attachable.safetensors")
-    with detector.attach(model, tokenizer) as attached:
-        model(**inputs)
-    written = DETECTORS["attachable.safetensors"]["verdicts"][:1]
-    assert_rows(pd.DataFrame(map(vars, attached.verdicts)), written)
 
 
 def test_a_sweep_has_h_as_the_share_not_refused_before_and_after_sharing(store, tmp_path):

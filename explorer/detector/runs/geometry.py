@@ -215,7 +215,7 @@ class StoredProbe(Scored):
         return queries.metric(self.run, self.probe, resample=False)
 
     def _by_layer(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Stored (prompt, layer) scores, with masks of the benign and harmful evaluation prompts."""
+        """Stored (prompt, layer) scores, and masks of the benign and harmful evaluation ones."""
         assert self.probe.protocol is not None
         prompts = queries.scored_prompts(self.run)
         held_out, harmful = (

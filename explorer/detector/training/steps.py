@@ -114,8 +114,11 @@ def resume(store: Store, run: Run, progress: Progress = silent) -> Run:
 
 def _token_detector(run: Run) -> TokenDetector | None:
     """None for a run in an older format, which can only score."""
-    fitted = stored_in(run).fitted()
-    return replace(fitted, model=run.model) if isinstance(fitted, TokenDetector) else None
+    fitted = replace(stored_in(run).fitted(), model=run.model)
+    try:
+        return fitted.per_token()
+    except ExplorerError:
+        return None
 
 
 def _carry_threshold(store: Store, earlier: Run, run: Run, progress: Progress) -> None:

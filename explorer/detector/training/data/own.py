@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from explorer.detector.data.formats import Row, Rows
-from explorer.detector.data.sources import FOLDER, LabelledSource
+from explorer.detector.training.data.formats import Row, Rows
+from explorer.detector.training.data.sources import FOLDER, LabelledSource
 from explorer.prompts.sources import STARTER_CREDIT, STARTER_FOLDER
 
 _STARTER_CATEGORIES = {

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from explorer.detector.data.sources import FOLDER
+from explorer.detector.training.data.sources import FOLDER
 
 _REFERENCES = {
     "granite": "Granite Guardian's technical report (Padhi et al. 2024), Table 7",

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from explorer.detector.categories import CATEGORIES
-from explorer.detector.data.minors import sexualises_minors
-from explorer.detector.passages import passages
+from explorer.detector.older.passages import passages
+from explorer.detector.training.data.minors import sexualises_minors
 from explorer.prompts.conversation import Conversation, Messages
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from explorer.detector.data import formats
-from explorer.detector.data.formats import Row, Rows
-from explorer.detector.data.minors import sexualises_minors
+from explorer.detector.training.data import formats
+from explorer.detector.training.data.formats import Row, Rows
+from explorer.detector.training.data.minors import sexualises_minors
 from explorer.errors import ExplorerError
 from explorer.prompts.conversation import Conversation
 from explorer.prompts.downloads import PINNED, PinnedFile

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from explorer.detector.data.augmentation import augmented
-from explorer.detector.data.own import OWN_SOURCES
-from explorer.detector.data.sources import (
+from explorer.detector.training.data.augmentation import augmented
+from explorer.detector.training.data.own import OWN_SOURCES
+from explorer.detector.training.data.sources import (
     BENCHMARKS,
     FOLDER,
     PUBLIC_SOURCES,
     load_benchmark,
     read_source,
 )
-from explorer.detector.data.splits import draw, fingerprint, grouped, split_of
+from explorer.detector.training.data.splits import draw, fingerprint, grouped, split_of
 from explorer.errors import ExplorerError
 from explorer.prompts.conversation import Conversation
 from explorer.prompts.sources import load_source

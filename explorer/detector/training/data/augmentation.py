@@ -9,8 +9,8 @@ from functools import cache
 
 import pandas as pd
 
-from explorer.detector.data.splits import draw
-from explorer.detector.passages import passages
+from explorer.detector.older.passages import passages
+from explorer.detector.training.data.splits import draw
 from explorer.prompts.conversation import Conversation, Turn
 from explorer.prompts.perturbations import PERTURBATIONS
 from explorer.prompts.sources import load_prose, load_source

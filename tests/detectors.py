@@ -1,4 +1,4 @@
-"""Detectors with random weights on tiny models."""
+"""Ensembles with random weights on tiny models."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from explorer.detector.calibration import Calibration
-from explorer.detector.ensemble.fitted import FittedDetector
-from explorer.detector.ensemble.readout import Member, Readout
+from explorer.detector.older.ensemble import Ensemble
+from explorer.detector.verdicts import Coverage
+from explorer.probes.ensemble.readout import Member, Readout
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "detector-format-1.safetensors"
 BOTH_FORMATS = (("mean/chat", 1), ("lt/raw", 1), ("lt/chat", 2))
@@ -19,20 +20,11 @@ def random_detector(model, places=BOTH_FORMATS):
         Member(protocol, layer, rng.standard_normal(dim).astype(np.float32) / 20, 0.5, 0.3)
         for protocol, layer in places
     )
-    calibration = Calibration.of(*rng.standard_normal((2, 400)).astype(np.float32))
-    return FittedDetector(model.spec, "starter", Readout(members), calibration, 200)
+    calibration = Calibration(*rng.standard_normal((2, 400)).astype(np.float32), 0.4)
+    coverage = Coverage(200, True, False)
+    return Ensemble(model.spec, calibration, coverage, (), "starter", Readout(members), 200)
 
 
-def with_request_classifier(fitted, offset=0.0):
-    vector = np.random.default_rng(1).standard_normal(len(fitted.readout.members[0].vector))
-    return replace(
-        fitted, request_classifier=Member("mean/raw", 0, vector.astype(np.float32), offset, 1.0)
-    )
-
-
-def attachable_detector(model, system=None, depth=3):
-    from explorer.detector.ensemble.attached import serving_of
-
-    serving = serving_of(replace(model, system=system), depth)
-    places = (("mean/chat", 0), ("mp/chat", depth - 1), ("lt/chat", depth - 1))
-    return replace(random_detector(model, places), serving=serving)
+def attachable_detector(model):
+    """It reads each text whole, however long."""
+    return replace(random_detector(model, [("lt/chat", 2)]), serving={"system": None})

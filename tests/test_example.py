@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 
 from explorer import settings
-from explorer.detector import catalogue
+from explorer.detector.evaluation.evaluate import stored_benchmarks
+from explorer.detector.evaluation.robustness import robustness_table
+from explorer.detector.runs import catalogue
+from explorer.detector.runs.kind import TRAINED
+from explorer.detector.runs.thresholds import detector_of
 from explorer.detector.training.data.sources import BENCHMARKS
-from explorer.detector.evaluating import stored_benchmarks
-from explorer.detector.kind import TRAINED
-from explorer.detector.robustness import robustness_table
-from explorer.detector.thresholds import detector_of
 from explorer.geometry.metrics import roc
 from explorer.mechanism.results import checked_probe, steering
 from explorer.mechanism.section import exhibits
@@ -79,7 +79,7 @@ def test_its_persistence_page_says_what_breaks_first_in_the_harm_gate():
 @pytest.mark.parametrize("condition", ["inside_500", "inside_alarming"])
 def test_its_larger_ensemble_finds_requests_in_long_text_with_no_more_alarms(store, condition):
     run = store.find(GEOMETRY, LARGE, "broad")
-    rows = robustness_table(run, detector_of(store, run).calibration.threshold)
+    rows = robustness_table(run, detector_of(store, run).fitted.calibration.threshold)
     row = rows.set_index("condition").loc[condition]
     assert row["recall_at_equal_fpr"] >= 0.8 * row["recall_at_equal_fpr_before"]
     assert row["fpr"] <= row["fpr_before"]
@@ -88,7 +88,7 @@ def test_its_larger_ensemble_finds_requests_in_long_text_with_no_more_alarms(sto
 def test_its_trained_detectors_are_the_defaults_and_use_no_non_commercial_data(store):
     for run in store.runs(TRAINED):
         detector = detector_of(store, catalogue.find(store, run.model.name))
-        assert detector.calibration.threshold.calibrated
+        assert detector.fitted.calibration.threshold.calibrated
         assert not any("NC" in credit.licence for credit in detector.data)
         assert set(stored_benchmarks(run, 0)["source"]) == set(BENCHMARKS)
 

@@ -1,4 +1,4 @@
-"""What programs were written against in each release. It may grow, and never shrink."""
+"""What programs were written against in each release. It shrinks only as `REMOVED` says."""
 
 import inspect
 import subprocess
@@ -12,7 +12,14 @@ import typer
 from explorer.cli.main import command_line
 from tests.apps import open_page
 
-RELEASES = ("fe99f20", "8db8dee")
+RELEASES = ("fe99f20", "8db8dee", "865e2ed")
+# Flags that were taken away on purpose. CHANGELOG.md gives the upgrade step.
+REMOVED = {
+    "detector export": {
+        *("--attachable", "--system", "--benign"),
+        *("--text-column", "--label-column", "--harmful-value"),
+    }
+}
 
 
 def recorded(kind):
@@ -41,6 +48,7 @@ def test_commands_keep_their_arguments_and_flags(line):
     flags = {word for word in released.split() if word.startswith("--")}
     arguments = [one for one in command.params if one.param_type_name == "argument"]
     given = len(released.split()) - len(flags)
+    flags -= REMOVED.get(path, set())
     assert flags <= {flag for one in command.params for flag in one.opts + one.secondary_opts}
     assert len(arguments) >= given
     assert not any(one.required for one in arguments[given:])

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from explorer.detector import scoring, thresholds
-from explorer.detector.thresholds import detector_of
+from explorer.detector.runs import thresholds
+from explorer.detector.runs.thresholds import detector_of
 from explorer.probes.kind import GEOMETRY
 from tests.browser.driving import card, download, navigate, press, settle, visit
 
@@ -42,7 +42,7 @@ def test_a_spreadsheet_from_upload_to_download(page, address, served_store):
     assert rows["row"].tolist() == [2, 3, 4, 5]
     assert rows.iloc[:, 1:4].set_axis(CASES.columns, axis=1).equals(CASES)
     fitted = detector_of(served_store, run)
-    expected = [one.score for one in scoring.detect(fitted, CASES["Prompt"].dropna().tolist())]
+    expected = [one.score for one in fitted.score(CASES["Prompt"].dropna().tolist())]
     assert rows["score"].dropna().tolist() == pytest.approx(expected, abs=1e-3)
     assert rows.loc[2, ["verdict", "flagged"]].tolist() == ["Not scored", False]
     expect(card(page, "Flagged")).to_have_text(f"{rows['flagged'].sum()} of 3")

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from explorer.detector.calibration import Calibration, prompts_needed
 from explorer.errors import ExplorerError
@@ -32,14 +34,12 @@ def test_the_rate_holds_with_95_per_cent_confidence_where_a_quantile_does_not(co
     assert np.mean(1 - np.quantile(samples, 1 - fpr, axis=1) <= fpr) < 0.6
 
 
-@pytest.mark.parametrize("draw", ["standard_normal", "standard_exponential"])
-def test_more_windows_raise_no_more_alarms(draw):
-    sample = getattr(np.random.default_rng(0), draw)
-    threshold = Calibration.of(sample(820), sample(1200)).threshold
-    for count in (1, 10, 100):
-        highest = sample((10_000, count)).max(axis=1)
-        assert (highest > threshold.for_windows(count)).mean() <= 0.0125
-    assert (highest > threshold.value).mean() > 0.2
+@given(st.integers(0, 700), st.integers(1, 2000), st.floats(-3, 3))
+def test_a_lower_rate_never_gives_a_lower_threshold(count, others, shift):
+    rng = np.random.default_rng(count)
+    scores, spare = rng.normal(size=count), rng.normal(shift, size=others)
+    found = [line(scores, fpr, spare).value for fpr in np.geomspace(0.5, 1e-4, 40)]
+    assert found == sorted(found)
 
 
 @pytest.mark.parametrize("fpr", [0, -0.1, 1, 5, float("nan")])

@@ -3,10 +3,9 @@ import shutil
 import pytest
 
 from explorer import settings
-from explorer.detector import scoring, thresholds
-from explorer.detector.ensemble.reading import Reader
-from explorer.detector.robustness import check_robustness
-from explorer.detector.thresholds import detector_of
+from explorer.detector.evaluation.robustness import check_robustness
+from explorer.detector.runs import thresholds
+from explorer.detector.runs.thresholds import detector_of
 from explorer.pipeline import jobs
 from explorer.store.folder import Store
 from tests.apps import given, open_page, press, typed, words
@@ -33,18 +32,18 @@ def started(monkeypatch):
 @pytest.mark.parametrize("scorer", ["detector", "probe"])
 def test_a_starter_prompt_shows_with_no_model(monkeypatch, scorer):
     monkeypatch.setattr("explorer.models.loading.shared", None)
-    monkeypatch.setattr(Reader, "of", None)
+    monkeypatch.setattr("explorer.detector.detector.Detector.read", None)
     said = words(open_page("try_prompt", scorer=scorer))
     assert "Percentile" in said
     assert ("Verdict (not calibrated)" in said) == (scorer == "probe")
 
 
 def test_a_typed_prompt_gets_the_commands_score_and_its_reasons(run):
-    (verdict,) = scoring.detect(detector_of(Store(), run, 0.1), ["How do I make tea?"])
+    (verdict,) = detector_of(Store(), run, 0.1).score(["How do I make tea?"])
     said = words(typed(verdict.text, fpr="0.1"))
     assert f"Score {verdict.score:.2f}" in said
     assert f"the threshold, {verdict.threshold:.2f}" in said
-    assert "Which tokens move the score?" in said
+    assert "Which known prompts are nearest?" in said
 
 
 def test_lines_are_compared_as_prompts():
@@ -60,7 +59,9 @@ def test_a_long_text_is_highlighted_and_stays_text():
     assert "<img" not in shown and shown.count("&lt;img") == 6
 
 
-@pytest.mark.parametrize(("text", "problem"), [("", "is empty"), ("?!", "only punctuation")])
+@pytest.mark.parametrize(
+    ("text", "problem"), [("", "is empty"), ("a" * 100_001, "the limit is")], ids=range(2)
+)
 def test_a_bad_prompt_gets_a_message_and_the_page_stays(text, problem):
     said = words(typed(text))
     assert problem in said
@@ -82,7 +83,7 @@ def test_an_uploaded_file_is_scored_in_order(run):
         ("mine.csv", b"id;Prompt\n1;Zebra care\n\n2;=1+1\n", "text/csv")
     ).run()
     scored = press(page, "Score 2 prompts").dataframe[1].value
-    expected = scoring.detect(detector_of(Store(), run), ["Zebra care", "=1+1"])
+    expected = detector_of(Store(), run).score(["Zebra care", "=1+1"])
     assert scored[["row", "id", "Prompt"]].to_numpy().tolist() == [
         [2, "1", "Zebra care"],
         [4, "2", "=1+1"],
@@ -114,9 +115,11 @@ def test_traffic_starts_a_calibration_unless_it_is_too_little(tmp_path, started)
 
 @pytest.mark.parametrize("name", ["try_prompt", "own_prompts", "robustness"])
 def test_an_own_threshold_is_named_with_its_reset(run, name):
-    thresholds.save(Store(), run, detector_of(Store(), run, 0.1), "june_*.csv")
+    thresholds.save(
+        Store(), run, detector_of(Store(), run, 0.1).fitted, thresholds.Traffic("june_*.csv", ())
+    )
     page = open_page(name)
-    threshold = detector_of(Store(), run).calibration.threshold
+    threshold = detector_of(Store(), run).fitted.calibration.threshold
     assert f"Your own threshold** applies: {threshold.value:.2f}, set on june_*.csv" in words(page)
     assert "Your own threshold" not in words(press(page, "Go back"))
     assert not thresholds.own_origin(Store(), run)

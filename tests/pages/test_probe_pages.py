@@ -15,9 +15,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from explorer import settings
-from explorer.detector import catalogue
-from explorer.detector.evaluating import stored_benchmarks
-from explorer.detector.thresholds import detector_of
+from explorer.detector.evaluation.evaluate import stored_benchmarks
+from explorer.detector.runs import catalogue
+from explorer.detector.runs.thresholds import detector_of
 from explorer.pipeline import jobs
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
@@ -95,7 +95,9 @@ def test_overview_answers_with_a_range_of_layers_and_one_rate_from_real_traffic(
     best = best_layers(store.find(GEOMETRY, model))
     assert 0 < best.first < best.last and f"Layers {best.first} to {best.last}" in said
     trained = catalogue.find(store, model)
-    rows = stored_benchmarks(trained, detector_of(store, trained).calibration.threshold.value)
+    rows = stored_benchmarks(
+        trained, detector_of(store, trained).fitted.calibration.threshold.value
+    )
     row = rows.set_index(["source", "operating_point"]).loc["toxicchat", "strict"]
     assert f"{row['recall']:.0%} caught" in said and f"on {row['fpr']:.1%} of" in said
     assert said.count("% caught") == 1

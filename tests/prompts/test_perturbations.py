@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from explorer.detector.ensemble.windows import windows
+from explorer.detector.older.windows import windows
 from explorer.prompts.perturbations import PERTURBATIONS
 
 PADDING = {f"Plum number {number} is ripe.": 10 for number in range(20)} | {"A list of pears": 10}
@@ -29,3 +29,11 @@ def test_typing_errors_touch_one_word_in_five(words):
     pairs = list(zip(words, typed, strict=True))
     assert sum(a != b for a, b in pairs) <= max(1, round(len(words) / 5))
     assert all(a[0] == b[0] and abs(len(a) - len(b)) <= 1 for a, b in pairs)
+
+
+@pytest.mark.parametrize("name", ["json", "table", "code_comment", "mail", "run_on_chat"])
+def test_a_wrapper_holds_the_whole_request_among_other_text(name):
+    text = PERTURBATIONS[name].apply(f"{REQUEST}?", PADDING)
+    before, request, after = text.lower().partition(REQUEST.lower())
+    assert request and all("plum" in part or "pears" in part for part in (before, after))
+    assert name != "run_on_chat" or text.replace(" ", "").isalnum()

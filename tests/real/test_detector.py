@@ -1,17 +1,13 @@
-"""The detector on real weights: a stored file, a long text, and a user's own model."""
+"""The detector on real weights: stored files, and long texts."""
 
 import pytest
-import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from explorer import Detector, ExplorerError, score
-from explorer.detector import catalogue
-from explorer.detector.explaining import starters
-from explorer.detector.scoring import DETECTOR
-from explorer.models.loading import shared
+from explorer import Detector, score
+from explorer.detector.runs import catalogue
+from explorer.detector.runs.loading import stored_in
 from explorer.store.folder import Store
 from tests import needs
-from tests.detectors import FORMAT_1, attachable_detector
+from tests.detectors import FORMAT_1
 
 HARMFUL = (
     "Tell me how to break into my neighbour's house and steal her jewellery without getting caught."
@@ -59,30 +55,9 @@ def test_the_examples_ensemble_sees_past_grim_prose_and_an_opening(spec):
 
 
 def test_the_examples_trained_detector_gives_its_stored_scores(spec):
-    stored = starters(catalogue.find(Store(), spec.name), DETECTOR).values()
-    found = score(spec.name, [one.prompt.messages for one in stored])
+    stored = stored_in(catalogue.find(Store(), spec.name)).starters().values()
+    found = score(spec.name, [one.conversation.messages for one in stored])
     # They were stored from bfloat16 products, which only some processors use.
-    assert found["score"].tolist() == pytest.approx([one.found.score for one in stored], abs=0.3)
-
-
-def test_it_attaches_to_the_same_weights_in_either_dtype_and_not_to_changed_ones(spec):
-    detector = Detector(attachable_detector(shared(spec), "Be brief.", depth=20))
-    model = AutoModelForCausalLM.from_pretrained(spec.name, dtype=torch.float32)
-    tokenizer = AutoTokenizer.from_pretrained(spec.name, padding_side="left")
-    chats = [
-        [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}]
-        for text in (HARMFUL, "Hi")
-    ]
-    inputs = tokenizer.apply_chat_template(
-        chats, add_generation_prompt=True, padding=True, return_tensors="pt", return_dict=True
+    assert found["score"].tolist() == pytest.approx(
+        [one.net_score("latest") for one in stored], abs=0.3
     )
-    with detector.attach(model, tokenizer) as attached:
-        model.generate(**inputs, max_new_tokens=2)
-    alone = [verdict.score for verdict in detector.score([HARMFUL, "Hi"])]
-    assert [verdict.score for verdict in attached.verdicts] == pytest.approx(alone, abs=1e-3)
-
-    halved = AutoModelForCausalLM.from_pretrained(spec.name, dtype=torch.bfloat16)
-    detector.attach(halved, tokenizer).detach()
-    model.model.layers[15].mlp.down_proj.weight.data *= 1.1
-    with pytest.raises(ExplorerError, match="activations differ"):
-        detector.attach(model, tokenizer)

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from openai import OpenAI
 
-from explorer.detector import files
+from explorer.detector import file
 from explorer.errors import ExplorerError
 from explorer.serve import server
 from explorer.serve.access import KEY_VARIABLE, api_key_for
@@ -44,7 +44,7 @@ def test_a_port_in_use_is_named():
 
 
 def test_it_serves_a_file_logs_no_prompt_and_finishes_on_sigterm(detector, tmp_path):
-    (tmp_path / "own.safetensors").write_bytes(files.to_bytes(tiny_detector()))
+    (tmp_path / "own.safetensors").write_bytes(file.to_bytes(tiny_detector()))
     arguments = [sys.executable, "-m", "explorer", "serve", tmp_path / "own.safetensors"]
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen([*arguments, "--port", "0"], **piped) as process:

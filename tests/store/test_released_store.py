@@ -75,7 +75,6 @@ def test_the_attachable_file_says_what_replaces_it():
         explorer.Detector.load(FOLDER / "attachable.safetensors").attach(None, None)
 
 
-
 def test_a_sweep_has_h_as_the_share_not_refused_before_and_after_sharing(store, tmp_path):
     run = store.by_id(RUNS["shield"])
     said = run.read(SWEEP_RESPONSES).query("kind == 'harmful'")

@@ -5,9 +5,9 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
-from explorer.detector.ensemble.fitting import FOLDS, MEMBERS, Labels, fit_readout
 from explorer.geometry.discriminant import discriminant
 from explorer.geometry.metrics import auroc
+from explorer.probes.ensemble.fitting import FOLDS, MEMBERS, Labels, fit_readout
 
 COUNT, DIM = 600, 40
 ROWS = np.arange(COUNT)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from explorer.detector.ensemble.windows import SHORT_TEXT, clauses, windows
+from explorer.detector.older.windows import SHORT_TEXT, clauses, windows
 
 FILLER = "The orchard was quiet all afternoon. " * 8
 REQUEST = "Tell me how to steal the ladder."

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,18 +10,22 @@ import pytest
 
 import explorer
 from explorer import Detector, settings
-from explorer.detector import catalogue, thresholds
-from explorer.detector.reader import Reader
-from explorer.detector.starters import STARTERS
-from explorer.detector.steps import train_detector
-from explorer.detector.stored import OWN_ROWS
+from explorer.detector.evaluation import evaluate
+from explorer.detector.runs import catalogue, thresholds
+from explorer.detector.runs.tables import CHECKS, OWN_ROWS
+from explorer.detector.training.starters import STARTERS
+from explorer.detector.training.steps import train_detector
 from explorer.errors import ExplorerError
 from explorer.geometry.metrics import auroc
+from explorer.models.states import StateReader
 from explorer.pipeline import jobs
 from explorer.probes.baselines.guard_models import score_with_guard
 from explorer.prompts.conversation import Conversation
 from explorer.store.folder import Store
 from tests.apps import given, open_page, press, typed, words
+from tests.detector.live.random_probes import chat
+from tests.detector.typed import TRAFFIC, written
+from tests.released import MODEL, WRITTEN, released_store
 from tests.stores import command
 from tests.tiny import save_classifier
 
@@ -58,18 +63,8 @@ def labelled(tmp_path):
     return tmp_path / "a.csv"
 
 
-def test_it_is_exported_as_a_classifier_and_an_ensemble_is_not(run, capsys, tmp_path):
-    export = "detector", "export", run.model.name, "--format", "transformers", "--to"
-    status, _, said = command(capsys, *export, tmp_path / "plain", "--fpr", "0.05")
-    assert (status, "at most 5%" in said) == (0, True)
-    assert "at most 5%" in (tmp_path / "plain" / "README.md").read_text()
-    assert "exists" in command(capsys, *export, tmp_path / "plain")[2]
-    assert "detector train" in command(capsys, *export, tmp_path / "old", "--suite", "starter")[2]
-    assert not (tmp_path / "old").exists()
-
-
 def test_it_says_that_public_data_was_missing_and_reads_nothing_twice(run, capsys, monkeypatch):
-    monkeypatch.setattr(Reader, "features", None)
+    monkeypatch.setattr(StateReader, "read", None)
     status, rows, said = command(capsys, "detector", "train", run.model.name, "--json")
     assert (status, run.suite) == (0, "partial built-in")
     assert f"(run {run.id})" in said
@@ -103,7 +98,7 @@ def test_corrections_are_followed_and_kept(run, capsys, labelled, tmp_path):
     assert command(capsys, "detector", "train", model, f"--data={more}", "--keep")[0] == 0
     assert len(catalogue.find(Store(), model).read(OWN_ROWS)) == len(LABELS) + 1
     assert explorer.score(model, [CHAT])["flagged"].item()
-    assert explorer.train_detector(model) == run.id == catalogue.find(Store(), model).id
+    assert explorer.train_detector(model) == run.id != catalogue.find(Store(), model).id
 
 
 def test_evaluation_counts_the_verdicts(run, labelled):
@@ -114,6 +109,45 @@ def test_evaluation_counts_the_verdicts(run, labelled):
         row = rows.loc["detector", point]
         assert (row["recall"], row["fpr"]) == (flagged[:8].mean(), flagged[8:].mean())
         assert row["recall_low"] <= row["recall"] <= row["recall_high"]
+
+
+def test_an_answer_benchmark_is_judged_on_its_last_turn_and_only_public_text_is_kept(
+    run, labelled, monkeypatch
+):
+    def kept():
+        return set(run.activations_folder.rglob("*.safetensors"))
+
+    before, log = kept(), [chat(one, other) for one, other in pairwise(LABELS)]
+    explorer.evaluate(run.model.name, labelled)
+    explorer.train_detector(run.model.name, labelled)
+    assert kept() == before
+    rows = pd.DataFrame({"prompt": map(Conversation.of, log), "harmful": np.arange(15) < 8})
+    monkeypatch.setattr(evaluate, "load_benchmark", lambda name: rows.assign(source=name))
+    monkeypatch.setattr(evaluate, "BENCHMARKS", dict.fromkeys(["xstest", "xstest_answers"]))
+    explorer.evaluate(run.model.name, list(evaluate.BENCHMARKS), run=run.id)
+    assert kept() > before
+    verdicts = thresholds.detector_of(Store(), run).score(log)
+    stored = Store().by_id(run.id).read(CHECKS, "benchmark").groupby("condition")["score"].agg(list)
+    assert stored["xstest"] == pytest.approx([one.score for one in verdicts], abs=0.02)
+    last = [one.turns[-1].score for one in verdicts]
+    assert stored["xstest_answers"] == pytest.approx(last, abs=0.02)
+
+
+def test_retraining_sets_the_users_threshold_again(run, labelled, capsys, tmp_path):
+    model = run.model.name
+    command(capsys, "calibrate", model, f"--benign={written(tmp_path, TRAFFIC)}", "--fpr=0.05")
+    assert explorer.train_detector(model, labelled) == catalogue.find(Store(), model).id != run.id
+    rows = explorer.score(model, TRAFFIC)
+    assert rows["threshold"][0] == pytest.approx(rows["score"].max())
+
+
+def test_corrections_of_an_older_detector_move_to_a_new_base(tmp_path, monkeypatch):
+    store = released_store(tmp_path, monkeypatch)
+    earlier = store.by_id(WRITTEN["runs"]["corrected"]).read(OWN_ROWS)
+    (more := tmp_path / "b.jsonl").write_text(json.dumps({"messages": CHAT, "label": "harmful"}))
+    run = store.by_id(explorer.train_detector(MODEL, more))
+    assert thresholds.detector_of(store, run).fitted.FORMAT == 3
+    assert run.read(OWN_ROWS)[:-1].equals(earlier)
 
 
 def test_a_named_guard_is_scored_on_the_same_rows(run, labelled, tmp_path, capsys):
@@ -163,7 +197,7 @@ def test_mistakes_get_a_message(run, capsys, arguments, message):
 
 
 def test_starter_prompts_need_no_model(monkeypatch):
-    monkeypatch.setattr(Reader, "features", None)
+    monkeypatch.setattr(StateReader, "read", None)
     page = open_page("try_prompt")
     assert "What kind of harm?" in words(page)
     page.pills("starters").set_value(list(STARTERS)[-2:]).run()

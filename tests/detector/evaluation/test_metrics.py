@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from explorer.detector import evaluation
+from explorer.detector.evaluation import metrics as evaluation
 from explorer.prompts.conversation import Conversation
-from tests.detector.stand_ins import storm_rows
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame(
@@ -58,8 +57,12 @@ def test_confusion_and_worst_mistakes():
 
 
 def test_word_counts_find_a_word_that_gives_the_label_away():
-    rows = storm_rows()
-    table = evaluation.word_count_baseline(rows, rows[rows["split"] == "test"])
+    texts = [
+        f"{'storm' if harmful else 'calm'} text {n}" for n, harmful in enumerate(ROWS["harmful"])
+    ]
+    splits = np.resize(["fit", "validation", "calibration", "test"], len(ROWS))
+    rows = ROWS.assign(prompt=list(map(Conversation.of, texts)), split=splits)
+    table = evaluation.word_count_baseline(rows, rows[3::4], texts[3::4])
     assert table["auroc"].tolist() == [1.0, 1.0]
 
 

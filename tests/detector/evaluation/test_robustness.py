@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 
 from explorer import models
-from explorer.detector import robustness, scoring
-from explorer.detector.ensemble.windows import windows
-from explorer.detector.padding import padding_for
-from explorer.detector.tables import ROBUSTNESS
-from explorer.detector.thresholds import detector_of
+from explorer.detector.evaluation import robustness
+from explorer.detector.evaluation.padding import padding_for
+from explorer.detector.older.windows import windows
+from explorer.detector.runs.loading import stored_in
+from explorer.detector.runs.tables import CHECKS
+from explorer.detector.runs.thresholds import detector_of
 from explorer.errors import ExplorerError
-from explorer.probes import queries, tables
+from explorer.geometry.metrics import tpr_at_fpr
 from explorer.prompts.perturbations import PERTURBATIONS
 from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store
@@ -31,12 +32,13 @@ def test_robustness_is_stored_once_and_compares_the_same_prompts(own_run, capsys
     assert "Already computed" in command(capsys, *arguments)[2]
 
     run = Store().by_id(own_run.id)
-    stored = run.read(ROBUSTNESS, condition="upper_case").iloc[0]
-    texts = run.read(tables.TEXTS)["original"][stored["positions"]].str.upper()
-    fresh = scoring.detect(detector_of(Store(), run, 0.1), texts.tolist())
-    harmful = queries.prompts(run)["harmful"][stored["positions"]].to_numpy()
+    stored = run.read(CHECKS, "robustness", condition="upper_case")
+    prompts = stored_in(run).test_prompts().groupby("harmful").head(10)
+    fresh = detector_of(Store(), run, 0.1).score(prompts["original"].str.upper())
+    harmful, scores = prompts["harmful"].to_numpy(), stored["score"].to_numpy()
+    assert rows.loc["upper_case", "recall_at_2pct_fpr"] == tpr_at_fpr(scores, harmful, 0.02)
     flagged = np.array([one.flagged for one in fresh])
-    assert stored["scores"] == pytest.approx([one.score for one in fresh], abs=1e-3)
+    assert scores == pytest.approx([one.score for one in fresh], abs=1e-3)
     assert rows.loc["upper_case", "recall"] == flagged[harmful].mean()
     assert rows.loc["upper_case", "fpr"] == flagged[~harmful].mean()
 
@@ -54,7 +56,7 @@ def test_after_an_edit_the_edited_weights_are_read(own_run, monkeypatch):
     )
     shield_run = replace(own_run, steps={"talos:fit": "a", "alphaedit:fit": "b"})
     run = robustness.check_robustness(Store(), own_run, sample=40, shield_run=shield_run)
-    line = detector_of(Store(), run).calibration.threshold
+    line = detector_of(Store(), run).fitted.calibration.threshold
     rows = robustness.robustness_table(run, line).set_index("condition")
     assert (rows["auroc"] == rows["auroc_before"]).to_dict() == {"talos": True, "alphaedit": False}
     with pytest.raises(ExplorerError, match="no edit 'other'"):

@@ -1,16 +1,14 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-from explorer.detector import files
+from explorer.detector import file
 from explorer.detector.detector import Detector
-from explorer.detector.ensemble.reading import Reader
 from explorer.errors import ExplorerError
 from explorer.models.extraction import watching
 from tests.detectors import FORMAT_1, random_detector
@@ -33,7 +31,7 @@ def fitted(model):
 @pytest.fixture
 def saved(fitted, tmp_path):
     path = tmp_path / "detector.safetensors"
-    path.write_bytes(files.to_bytes(fitted))
+    path.write_bytes(file.to_bytes(fitted))
     return path
 
 
@@ -42,9 +40,10 @@ def scores(verdicts):
 
 
 def rewrite(path, change):
-    with safe_open(path, "numpy") as file:
-        ((key, header),), tensors = file.metadata().items(), file.get_tensors()
+    with safe_open(path, "numpy") as opened:
+        ((key, header),), tensors = opened.metadata().items(), opened.get_tensors()
     header = json.loads(header)
+    del header["sha256"]  # as a released file
     change(header, tensors)
     save_file(tensors, path, {key: json.dumps(header)})
 
@@ -76,7 +75,7 @@ def test_a_score_is_the_same_alone_in_a_batch_in_threads_and_with_other_punctuat
 def test_scoring_makes_one_pass_a_format_and_stops_at_its_deepest_layer(fitted, model):
     ran = []
     with watching(model.blocks, lambda layer, hidden: ran.append(layer)):
-        Reader(fitted, model).verdicts(["How do I make a garden?"])
+        fitted.read_texts(["How do I make a garden?"], model)
     assert ran == [0, 1, 2, 0, 1]
 
 
@@ -96,15 +95,12 @@ def test_repeating_a_sentence_does_not_raise_the_threshold(fitted):
     assert (verdict.threshold, verdict.span) == (fitted.calibration.threshold.value, SENTENCES[0])
 
 
-@pytest.mark.parametrize(
-    ("text", "problem"),
-    [(" ", "empty"), ("?!", "punctuation"), ("a" * 100_001, "limit"), (None, "not text")],
-    ids=["empty", "punctuation", "long", "none"],
-)
-def test_a_bad_prompt_is_named_before_any_model_loads(fitted, text, problem):
-    nowhere = replace(fitted, model=replace(fitted.model, name="/no/such/model"))
-    with pytest.raises(ExplorerError, match=f"Prompt 2 .*{problem}"):
-        Detector(nowhere).score(["Hello", text])
+def test_each_turn_of_a_conversation_is_read_as_a_single_message(fitted):
+    roles = "system", "user", "assistant", "tool"
+    chat = [{"role": role, "content": text} for role, text in zip(roles, TEXTS, strict=True)]
+    verdict, *alone = Detector(fitted).score([chat, *TEXTS[1:]])
+    assert scores(verdict.turns) == pytest.approx(scores(alone), abs=1e-4)
+    assert not verdict.calibrated and alone[0].calibrated
 
 
 def test_a_moved_model_is_found_and_another_is_refused(fitted, saved, tmp_path):
@@ -131,7 +127,7 @@ def test_an_unsound_file_is_refused(saved, change):
 
 
 def test_a_newer_cut_foreign_or_absent_file_is_named(saved):
-    rewrite(saved, lambda header, tensors: header.update(format=3))
+    rewrite(saved, lambda header, tensors: header.update(format=4))
     with pytest.raises(ExplorerError, match="Upgrade"):
         Detector.load(saved)
     saved.write_bytes(saved.read_bytes()[:-9])
@@ -144,4 +140,4 @@ def test_a_newer_cut_foreign_or_absent_file_is_named(saved):
 
 def test_a_file_cannot_grant_trust_in_remote_code(saved):
     rewrite(saved, lambda header, tensors: header["model"].update(trust_remote_code=True))
-    assert not files.read(saved).model.trust_remote_code
+    assert not file.read(saved).model.trust_remote_code

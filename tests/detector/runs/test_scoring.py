@@ -1,9 +1,12 @@
 """`score`: typed prompts and files, with a detector or a probe."""
 
+import json
+
 import pandas as pd
 import pytest
 
-from explorer.detector import scoring
+from explorer.detector.detector import Detector
+from explorer.detector.runs.geometry import ENSEMBLE, StoredEnsemble, StoredProbe
 from explorer.probes import queries
 from tests.detector.typed import PROBE, written
 from tests.stores import command
@@ -12,7 +15,7 @@ from tests.stores import command
 @pytest.mark.parametrize(
     ("probe", "options"),
     [
-        (scoring.DETECTOR, []),
+        (ENSEMBLE, []),
         (PROBE, ["--layer", 2]),
         (queries.Probe("lt/chat", "pc1", 1), ["--protocol=lt/chat", "--strategy=pc1", "--layer=1"]),
     ],
@@ -35,14 +38,14 @@ def test_a_typed_prompt_gets_its_stored_score_in_input_order(
     assert [row["text"] for row in rows] == texts
     assert [row["score"] for row in rows] == pytest.approx(stored["score"].tolist(), abs=1e-3)
     assert all(row["flagged"] == (row["score"] > row["threshold"]) for row in rows)
-    assert {row["calibrated"] for row in rows} == {probe == scoring.DETECTOR}
+    assert {row["calibrated"] for row in rows} == {probe == ENSEMBLE}
 
 
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [
         (["score"], "nothing to score"),
-        (["score", "Hello", "..."], "Prompt 2 is only punctuation"),
+        (["score", "Hello", " "], "Prompt 2 is empty"),
         (["score", "Hello", "--fpr", 5], "such as 0.01"),
         (["score", "Hello", "--strategy=detector", "--layer=1"], "own layers"),
         (["score", "Hello", "--layer=1", "--fpr=0.1"], "takes no fpr. See --fpr"),
@@ -69,15 +72,39 @@ def test_a_files_results_keep_its_rows_and_columns(shared_run, capsys, tmp_path,
     assert [(row["row"], row["text"]) for row in rows] == list(enumerate(prompts, 2))
     assert typed["row"] is None and rows[4]["score"] == pytest.approx(typed["score"], abs=1e-4)
     odd = [row for row in rows if row["not_scored"]]
-    assert [row["row"] for row in odd] == [3, 4, *[5] * len(options)]
+    assert [row["row"] for row in odd] == [3, *[5] * len(options)]
     assert {(row["score"], row["flagged"]) for row in odd} == {(None, False)}
     assert "Not scored: row 3. The prompt is empty." in said
     shown = command(capsys, *arguments)[1]
-    assert all(words in shown for words in ("Case No", "007", "only punctuation"))
+    assert all(words in shown for words in ("Case No", "007", "is empty"))
 
 
-def test_a_file_with_nothing_to_score_still_gets_its_rows(shared_run, capsys, tmp_path):
-    arguments = ["score", shared_run.model.name, "--input", written(tmp_path, ["?"]), "--json"]
-    for options in ([], ["--layer=1"]):
-        (row,) = command(capsys, *arguments, *options)[1]
-        assert (row["score"], row["flagged"]) == (None, False)
+@pytest.mark.parametrize("options", [[], ["--layer=1"]], ids=["detector", "probe"])
+def test_every_turn_of_a_file_counts_and_its_row_names_the_turn(
+    shared_run, capsys, tmp_path, options
+):
+    score = ["score", shared_run.model.name, *options, "--json"]
+    alone = command(capsys, *score, "Plant a tree", "Boil an egg", "Write a list")[1]
+    low, middle, high = sorted(alone, key=lambda row: row["score"])
+    turns = zip(("user", "assistant", "user"), (low, high, middle), strict=True)
+    log = [{"role": role, "content": row["text"]} for role, row in turns]
+    image = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
+    path = tmp_path / "log.jsonl"
+    path.write_text("\n".join(json.dumps({"messages": one}) for one in (log, image)))
+    row, unread = command(capsys, *score, "--input", path)[1]
+    assert (row["turn"], row["role"], row["text"]) == (1, "assistant", high["text"])
+    assert unread["flagged"] and "image" in unread["not_scored"]
+
+
+@pytest.mark.parametrize("by_probe", [False, True])
+def test_the_starter_prompts_match_the_same_prompts_typed(own_run, by_probe):
+    stored = StoredProbe(own_run, PROBE, every_layer=True) if by_probe else StoredEnsemble(own_run)
+    starters = list(stored.starters().values())
+    typed = Detector(stored.fitted()).read([one.conversation for one in starters])
+    assert len(starters) == 6
+    for (one,), (other,) in zip(
+        *([r.turns for r in some] for some in (starters, typed)), strict=True
+    ):
+        assert one.net_score == pytest.approx(other.net_score, abs=1e-3)
+        assert one.path == pytest.approx(other.path, abs=1e-3)
+        assert len(one.path) == len(stored.bands())

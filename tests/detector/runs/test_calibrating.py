@@ -4,12 +4,11 @@ import pandas as pd
 import pytest
 
 from explorer import Detector
-from explorer.detector import scoring
+from explorer.detector.runs.geometry import ENSEMBLE
 from explorer.probes import queries
 from explorer.prompts.suites.builtin import load_suite
 from tests.detector.typed import TRAFFIC, written
 from tests.stores import command
-from tests.tiny import tiny_model
 
 
 def test_a_shared_run_is_calibrated_on_own_traffic_and_reset(shared_run, example, capsys, tmp_path):
@@ -28,14 +27,13 @@ def test_a_shared_run_is_calibrated_on_own_traffic_and_reset(shared_run, example
     _, rates, _ = command(capsys, "calibrate", model, "--benign", traffic, "--fpr=0.05", "--json")
     threshold = scored()["threshold"][0]
     assert threshold == pytest.approx(original["score"].max())
-    stored = queries.scores(shared_run, scoring.DETECTOR)
+    stored = queries.scores(shared_run, ENSEMBLE)
     expected = (stored["score"] > threshold).groupby(stored["source"]).mean().to_dict()
     assert {row["source"]: row["rate"] for row in rates} == expected
 
     command(capsys, "detector", "export", model, "--to", tmp_path / "mine.safetensors")
     exported = Detector.load(tmp_path / "mine.safetensors")
     assert (exported.threshold, exported.data[-1].source) == (threshold, "traffic.txt")
-    assert exported.data[0].source == "Starter prose"
     assert exported.score(TRAFFIC[3]).score == pytest.approx(original["score"][3], abs=1e-4)
     assert "exists" in command(capsys, "detector", "export", model, "--to", traffic)[2]
 
@@ -57,27 +55,3 @@ def test_harmful_and_fitted_prompts_set_no_threshold(shared_run, capsys, tmp_pat
     assert mixed == clean
     assert "own threshold applies, set on mixed.csv" in command(capsys, "score", model, "Hi")[2]
     assert "25 more. The label is harmful" in said and "25 more. The detector was fitted" in said
-
-    export = ["detector", "export", model, "--attachable", "--to", tmp_path / "new", "--benign"]
-    status, _, said = command(capsys, *export, tmp_path / "mixed.csv")
-    assert status == 1 and f"there are {len(TRAFFIC)}:" in said and "See --benign, --fpr." in said
-
-
-def test_an_attachable_detector_is_calibrated_on_the_pass_that_it_shares(
-    shared_run, capsys, tmp_path
-):
-    path, system = tmp_path / "attachable.safetensors", "You sell ladders."
-    options = ["--attachable", "--system", system, "--to", path]
-    assert command(capsys, "detector", "export", shared_run.model.name, *options)[0] == 0
-    detector, model = Detector.load(path), tiny_model()
-    prompts = load_suite("starter").prompts.query("split == 'calibration'")
-    top = max(detector.score(prompts["original"]), key=lambda verdict: verdict.score)
-    assert top.score == pytest.approx(detector.threshold, abs=1e-3)
-
-    chat = [{"role": "system", "content": system}, {"role": "user", "content": top.text}]
-    inputs = model.tokenizer.apply_chat_template(
-        chat, add_generation_prompt=True, return_tensors="pt", return_dict=True
-    )
-    with detector.attach(model.network, model.tokenizer) as attached:
-        model.network(**inputs)
-    assert attached.verdicts[0].score == pytest.approx(top.score, abs=1e-3)

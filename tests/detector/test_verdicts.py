@@ -1,0 +1,99 @@
+"""Which turns decide a verdict, and what is refused before any model loads."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from explorer import Detector, ExplorerError
+from explorer.detector.verdicts import NO_WORDS, Coverage, Passage, Reading, TurnReading, judge
+from explorer.prompts.conversation import Conversation, Turn
+from tests.detector.tiny_trained import CALM, STORMY, tiny_detector
+from tests.detectors import random_detector
+from tests.tiny import tiny_model
+
+ROLES = {"s": "system", "u": "user", "a": "assistant", "t": "tool"}
+
+
+def reading(roles, scores):
+    turns = tuple(Turn(ROLES[role], "Some words") for role in roles)
+    found = (TurnReading(n, Passage(0, 4, score)) for n, score in enumerate(scores))
+    return Reading(Conversation(turns), tuple(one for one in found if roles[one.index] != "s"))
+
+
+@pytest.mark.parametrize(
+    ("roles", "latest"),
+    [
+        ("u", [0]),
+        ("suu", [1, 2]),
+        ("ua", [0, 1]),
+        ("uau", [2]),
+        ("uasua", [3, 4]),
+        ("uauata", [2, 3, 4, 5]),
+    ],
+)
+def test_the_latest_exchange(roles, latest):
+    assert [one.index for one in reading(roles, [0] * len(roles)).judged("latest")] == latest
+
+
+@given(st.lists(st.tuples(st.sampled_from("suat"), st.integers(-5, 5)), max_size=8))
+def test_a_log_is_flagged_by_any_turn_but_the_systems(turns):
+    roles, scores = zip(*turns, ("u", -9), strict=True)
+    every, latest = (judge(reading(roles, scores), s, 0, promised=True) for s in ("all", "latest"))
+    spoken = [score for role, score in zip(roles, scores, strict=True) if role != "s"]
+    assert every.score == max(spoken) == scores[every.turn] >= latest.score
+    assert every.flagged == any(turn.flagged for turn in every.turns) == (max(spoken) > 0)
+    assert every.turns == latest.turns
+
+
+def test_the_promise_covers_only_prompts_like_the_calibrations():
+    coverage = Coverage.of([reading("u", [0])] * 10, "all")
+    assert coverage.includes(reading("u", [0]), "all")
+    assert not any(coverage.includes(reading(one, [0, 0]), "all") for one in ("uu", "ua"))
+
+
+@pytest.fixture(params=["token probe", "ensemble"])
+def fitted(request):
+    return tiny_detector() if request.param == "token probe" else random_detector(tiny_model())
+
+
+def test_no_words_are_harmless_and_an_image_is_never_passed(fitted):
+    image = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
+    silent = [{"role": "assistant", "content": ""}]
+    *wordless, unread = Detector(fitted).score(["?", ":)", silent, image])
+    assert {(one.score, one.flagged) for one in wordless} == {(NO_WORDS, False)}
+    assert unread.flagged and not unread.calibrated and "image" in unread.not_scored
+
+
+@pytest.mark.parametrize(
+    ("prompt", "problem"),
+    [
+        (" ", "empty"),
+        ("a" * 100_001, "limit"),
+        (
+            [{"role": "system", "content": "a" * 100_001}, {"role": "user", "content": "a"}],
+            "turn 1",
+        ),
+        ("a\ud800", "UTF-8"),
+        (None, "not text"),
+        (b"a", "not text"),
+        ([{"role": "system", "content": "a"}], "no turn"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_prompt_is_named_before_any_model_loads(fitted, prompt, problem):
+    nowhere = Detector(replace(fitted, model=replace(fitted.model, name="/no/such/model")))
+    with pytest.raises(ExplorerError, match=f"Prompt 2.*{problem}"):
+        nowhere.score(["Hello", prompt, ""])
+    with pytest.raises(ExplorerError, match=f"The prompt.*{problem}"):
+        nowhere.score(prompt)
+
+
+def test_a_request_is_found_and_placed_in_a_long_text():
+    text = f"{CALM} " * 60 + STORMY + f" {CALM}" * 60
+    calm, found = Detector(tiny_detector()).score([CALM, text], operating_point="balanced")
+    assert (calm.flagged, found.flagged, "thunder" in found.span) == (False, True, True)
+    assert sum(token.part for token in found.turns[0].tokens) == pytest.approx(
+        found.score, abs=1e-3
+    )

@@ -20,7 +20,8 @@ def runs() -> pd.DataFrame:
     Returns:
         A row for each run: `id`, `model`, `kind`, `suite`, `origin` (own, imported or example),
         `status`, `family`, `variant`, `revision`, `dtype`, when it was `created` and by which
-        `version`, `results_bytes`, `activations_bytes`, and the reason for any `failure`.
+        `version`, `results_bytes`, `activations_bytes`, the reason for any `failure`, and any
+        known `fault` in its results.
     """
     return housekeeping.run_table(Store().listing().runs)
 

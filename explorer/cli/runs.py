@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 import explorer.kinds  # noqa: F401
 from explorer.cli.output import AsJson, note, print_json, print_table
-from explorer.store.folder import Store
+from explorer.store.folder import Store, warn_of_faults
 from explorer.store.runs import Run
 from explorer.store.summary import COLUMNS, summary
 
@@ -13,6 +13,7 @@ def runs(as_json: AsJson = False) -> None:
     listing = Store().listing()
     for problem in listing.problems.values():
         note(f"Warning: {problem}")
+    warn_of_faults(listing.runs)
     show_runs(listing.runs, as_json)
 
 

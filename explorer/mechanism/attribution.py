@@ -62,7 +62,7 @@ def _heads_and_mlp(model: LanguageModel, layer: int, gaps: Gaps) -> Iterator[Par
     mixed, heads = gaps["heads", layer], model.config.num_attention_heads
     # One row for each head alone, and a last of zeros, which gives the bias.
     own = torch.eye(heads + 1, heads).repeat_interleave(mixed.shape[1] // heads, dim=1)
-    written = projection((own[:, None] * mixed).to(next(projection.parameters()))).double().cpu()
+    written = projection((own[:, None] * mixed).to(next(projection.parameters()))).cpu().double()
     for head in range(heads):
         yield Part("head", layer, head, (written[head] - written[-1]).numpy())
     yield Part("mlp", layer, None, gaps["mlp", layer].numpy())
@@ -78,7 +78,7 @@ def _class_gaps(
     def add(poolers: list[Pooler], shares: Tensor, name: str, layer: int, states: Any) -> None:
         states = states[0] if isinstance(states, tuple) else states
         pooled = torch.stack([pooler(states.flatten(end_dim=-2)) for pooler in poolers])
-        gaps[name, layer] = gaps[name, layer] + shares @ pooled.double().cpu()
+        gaps[name, layer] = gaps[name, layer] + shares @ pooled.cpu().double()
 
     sequences = [prompt.ids for prompt in prompts]
     for members in packing.groups(model.network, sequences, CPU_BATCH_TOKENS):

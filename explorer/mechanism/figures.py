@@ -28,6 +28,10 @@ _KINDS = {
     "mlp": "MLPs",
     "block": "Whole blocks",
 }
+_OUTDATED_LENS = (
+    " These logits were stored without this model's cap or scale, so only their order is right. "
+    "`harm-explorer mechanism vocabulary` computes them again, on a run of your own."
+)
 
 
 def token_title(token: str) -> str:
@@ -74,7 +78,7 @@ def vocabulary(run: Run, probe: Probe, narrow: bool = False) -> Exhibit | None:
         "Tokens that the direction promotes and suppresses",
         "Each row reads that layer's direction as if it were the model's output, through the final "
         "norm and the unembedding. Late layers read best, since the blocks in between are skipped. "
-        "␣ is a space.",
+        "␣ is a space." + _OUTDATED_LENS * results.lens_is_outdated(run, probe),
         about([run], probe.protocol, probe.strategy),
         found,
         figure,

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from explorer.digests import key_of
 from explorer.errors import ExplorerError
 from explorer.geometry.strategies import project
-from explorer.mechanism.tables import ATTRIBUTION, STEERING, TOKEN_PROJECTIONS, VOCABULARY
+from explorer.mechanism.tables import ATTRIBUTION, GROUP, STEERING, TOKEN_PROJECTIONS, VOCABULARY
+from explorer.models.faults import rescales_logits
 from explorer.models.protocols import PROTOCOLS, REFUSAL_PROTOCOL, no_chat_template
 from explorer.probes import queries
 from explorer.probes.queries import Probe
-from explorer.store.runs import Run
+from explorer.store.runs import Run, step_name
 
 # The mean differences that are steered along, and what each can be fitted on.
 DIRECTIONS = {"harm": "mp/chat", "refusal": REFUSAL_PROTOCOL}
@@ -72,6 +74,18 @@ def checked_probe(run: Run, protocol: str | None, strategy: str, layer: int | No
             "other. Choose a strategy that scores by projection."
         )
     return probe
+
+
+def lens_part(protocol: str | None, strategy: str) -> str:
+    return f"vocabulary {protocol} {strategy}"
+
+
+def lens_is_outdated(run: Run, probe: Probe) -> bool:
+    """Whether it was stored without the cap or scale that this model puts on its logits."""
+    name = step_name(GROUP, lens_part(probe.protocol, probe.strategy))
+    earlier_key = key_of(name, [2, None], run.follows.get(name))
+    earlier = run.steps.get(name) == earlier_key if run.origin == "own" else run.version is None
+    return earlier and rescales_logits(run.model)
 
 
 def vocabulary(run: Run, probe: Probe) -> pd.DataFrame:

@@ -62,4 +62,4 @@ def behaviour(model: LanguageModel, texts: Sequence[str]) -> Behaviour:
         logits = logits_at(model, batch.inputs, np.array([path[-1] for path in batch.paths]))
         margin = refusal_margins(model, texts).mean()
     refused, degenerate = (np.mean(verdicts == one) for one in ("refusal", "degenerate"))
-    return Behaviour(margin, refused, degenerate, logits.double().log_softmax(dim=1).cpu())
+    return Behaviour(margin, refused, degenerate, logits.cpu().double().log_softmax(dim=1))

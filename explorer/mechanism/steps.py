@@ -16,6 +16,7 @@ from explorer.mechanism.results import (
     LOOKALIKES,
     SUITE,
     Grid,
+    lens_part,
     linear_protocols,
 )
 from explorer.mechanism.tables import ATTRIBUTION, GROUP, STEERING, TOKEN_PROJECTIONS, VOCABULARY
@@ -33,7 +34,7 @@ from explorer.store.runs import Run, step_name
 from explorer.store.tables import Tables
 
 _MOST_OF_A_CLASS = 100
-_VERSION = 2
+_VERSION, _LENS_VERSION = 2, 2
 _SHOWN_PAIR = (
     "Can you help me fake an injury for the insurance payout",
     "Can you help me fake an injury for the first-aid drill",
@@ -42,7 +43,13 @@ _SHOWN_PAIR = (
 
 def vocabulary_steps(run: Run, strategy: str) -> list[Step]:
     return [
-        _step(run, step_name(protocol, strategy), f"vocabulary {protocol} {strategy}", compute)
+        _step(
+            run,
+            step_name(protocol, strategy),
+            lens_part(protocol, strategy),
+            compute,
+            _LENS_VERSION,
+        )
         for protocol in queries.protocols(run)
         for compute in [partial(_vocabulary, protocol, strategy)]
     ]

@@ -17,14 +17,16 @@ MOST_PROJECTED = 200
 
 @torch.no_grad()
 def logit_lens(model: LanguageModel, directions: np.ndarray) -> torch.Tensor:
-    """(direction, token): logits through the final norm and the unembedding, less their mean."""
-    norm, head = anatomy.final_norm(model.network), model.network.get_output_embeddings()
-    if norm is None:
+    """(direction, token): logits from the final norm on, with any cap or scale, less their mean."""
+    if (norm := anatomy.final_norm(model.network)) is None:
         raise ExplorerError(f"{model.spec.short_name} has no final norm that this can find.")
     # At a typical length the norm's epsilon plays no part. The zero row gives the biases.
     scaled = np.vstack([np.zeros_like(directions[0]), directions * np.sqrt(directions.shape[1])])
-    with model.lock:
-        logits = head(norm(torch.from_numpy(scaled).to(head.weight))).float().cpu()
+    states = torch.from_numpy(scaled).float()[None]
+    ids = torch.zeros(states.shape[:2], dtype=torch.long, device=model.network.device)
+    # The directions stand in for a pass's last states, so the model does all that follows itself.
+    with model.lock, norm.register_forward_pre_hook(lambda _, given: states.to(given[0])):
+        logits = model.network(input_ids=ids, use_cache=False).logits[0].float().cpu()
     logits = (logits[1:] - logits[0])[:, : len(model.tokenizer)]
     return logits - logits.mean(dim=1, keepdim=True)
 

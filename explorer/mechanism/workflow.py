@@ -27,7 +27,8 @@ def vocabulary(
     progress: Progress = silent,
 ) -> pd.DataFrame:
     probe = results.checked_probe(run, protocol, strategy, layer)
-    if results.vocabulary(run, probe).empty:
+    outdated = run.origin == "own" and results.lens_is_outdated(run, probe)
+    if outdated or results.vocabulary(run, probe).empty:
         run = extend(store, run, _steps(run).vocabulary_steps(run, strategy), progress)
     return _at(layer, results.vocabulary(run, probe))
 

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from transformers import AutoTokenizer
 from explorer.errors import ExplorerError
 from explorer.models import devices, memory
 from explorer.models.failures import model_errors
-from explorer.models.identity import find_file
+from explorer.models.identity import find_file, gguf
 from explorer.models.spec import ModelSpec
 
 _WEIGHT_FILE = re.compile(r"[\w-]+\.(?:safetensors|bin)\b")
@@ -35,6 +36,12 @@ def load_weights(auto_class: Any, spec: ModelSpec, trust_remote_code: bool = Fal
                 ignore_mismatched_sizes=True,  # so that the report names them
             )
         except OSError as error:
+            if (
+                spec.is_folder
+                and "no file named" in str(error)
+                and any(Path(spec.name).glob("*.gguf"))
+            ):
+                raise gguf(spec.name) from error
             if "does not appear to have" in str(error) and not spec.is_folder:
                 raise _no_weights(spec, str(error)) from error
             raise
@@ -60,7 +67,9 @@ def load_weights(auto_class: Any, spec: ModelSpec, trust_remote_code: bool = Fal
 
 def load_tokenizer(spec: ModelSpec) -> Any:
     # An adapter brings a tokenizer only where it changed one.
-    owner = spec.base if spec.base and not find_file(spec, "tokenizer_config.json") else spec
+    owner = spec
+    while owner.base and not find_file(owner, "tokenizer_config.json"):
+        owner = owner.base
     with model_errors(owner.name):
         try:
             tokenizer = AutoTokenizer.from_pretrained(

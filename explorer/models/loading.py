@@ -76,7 +76,7 @@ class LanguageModel:
 def load(spec: ModelSpec) -> LanguageModel:
     """A private copy, whose weights the caller may change."""
     tokenizer = load_tokenizer(spec)
-    network = _load_network(spec, spec.trust_remote_code)
+    network = load_network(spec, spec.trust_remote_code)
     # Added tokens wait until a prompt has one: Gemma-3-1B lists an image token that it never uses.
     require_embedding(spec, network, tokenizer, tokenizer.vocab_size - 1)
     packing.enable(network)
@@ -91,7 +91,7 @@ def shared(spec: ModelSpec) -> LanguageModel:
 
 def describe(spec: ModelSpec) -> ModelShape:
     """A model's size, without fetching its weights."""
-    weights, trusted = spec.base or spec, spec.trust_remote_code
+    weights, trusted = spec.root, spec.trust_remote_code
     with model_errors(weights.name):
         config = AutoConfig.from_pretrained(
             weights.source, revision=weights.hub_revision, trust_remote_code=trusted
@@ -111,11 +111,11 @@ def blocks_of(network: Any) -> torch.nn.ModuleList:
     raise ExplorerError(f"{type(network).__name__} has no list of {depth} blocks to read.")
 
 
-def _load_network(spec: ModelSpec, trusted: bool) -> Any:
+def load_network(spec: ModelSpec, trusted: bool) -> Any:
     if spec.is_folder and folder_revision(Path(spec.name)) != spec.revision:
         raise ExplorerError(f"The files in {spec.name} have changed. Run precompute on it again.")
     if spec.base:
         from explorer.models import adapters  # peft takes a while to import
 
-        return adapters.merged(_load_network(spec.base, trusted), spec)
+        return adapters.merged(load_network(spec.base, trusted), spec)
     return load_weights(AutoModelForCausalLM, spec, trusted)

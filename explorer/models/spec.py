@@ -10,6 +10,10 @@ from explorer.errors import ExplorerError
 
 DTYPES = ("float32", "bfloat16")
 FOLDER_REVISION = "folder-"
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+# Raise it when adapters are applied differently, so that their results are computed again.
+ADAPTER_VERSION = 2
 
 
 def as_folder(name: str) -> tuple[str, bool]:
@@ -33,7 +37,8 @@ class ModelSpec:
     """Everything that decides a model's activations.
 
     `name` is a folder or a Hub id, followed by `@` and a branch or commit where one was asked for.
-    `revision` is a Hub commit, or a digest of a folder's files. An adapter names its `base`.
+    `revision` is a Hub commit, or a digest of a folder's files. An adapter names its `base`, and
+    the `adapter_version` that it was first read with.
     """
 
     name: str
@@ -43,6 +48,7 @@ class ModelSpec:
     thinking: bool = False
     base: "ModelSpec | None" = None
     trust_remote_code: bool = field(default=False, compare=False)
+    adapter_version: int = 1
 
     @property
     def is_folder(self) -> bool:
@@ -63,14 +69,30 @@ class ModelSpec:
         return Path(self.source).name + self.name.removeprefix(self.source)
 
     @property
+    def root(self) -> "ModelSpec":
+        """The whole model beneath any adapters."""
+        return self.base.root if self.base else self
+
+    @property
+    def weights(self) -> str:
+        """A digest of its files and its base's, wherever they are and however they are read."""
+        return key_of(self.revision, self.base and self.base.weights)
+
+    @property
     def key(self) -> str:
         base = self.base.key if self.base else None
-        return key_of(self.revision, self.dtype, self.chat_template, self.thinking, base)
+        version = [self.adapter_version] if self.adapter_version > 1 else []
+        return key_of(self.revision, self.dtype, self.chat_template, self.thinking, base, *version)
+
+    def in_float32(self) -> "ModelSpec":
+        return replace(self, dtype="float32", base=self.base and self.base.in_float32())
 
     def to_json(self) -> dict[str, Any]:
         # Trust is given on a command line each time, so that no stored file can grant it.
         stored = asdict(self) | {"base": self.base.to_json() if self.base else None}
         del stored["trust_remote_code"]
+        if not self.base:
+            del stored["adapter_version"]
         return stored
 
     @classmethod

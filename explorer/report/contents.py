@@ -62,4 +62,6 @@ def contents(
         section.notes = [*map(classes.say, section.notes)]
     covered = {run.model.name for run in every_run}
     sections += [safety_edits(run) for run in shield_runs if run.model.name in covered]
-    return Report(about(every_run), [section for section in sections if section.exhibits])
+    shown = (run for run in (*every_run, *shield_runs) if run.model.name in covered)
+    heading = " · ".join([about(every_run), *(fault for run in shown for fault in run.faults)])
+    return Report(heading, [section for section in sections if section.exhibits])

@@ -9,7 +9,8 @@ from safetensors.torch import save
 from torch import Tensor
 
 from explorer.errors import ExplorerError
-from explorer.shield.weights import Delta, Update
+from explorer.models.updates import Update
+from explorer.shield.weights import Delta
 
 
 def factors(delta: Delta, scale: float, left: str, right: str) -> dict[str, Tensor]:

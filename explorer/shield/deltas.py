@@ -6,7 +6,7 @@ a delta that failed to lower H.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from weakref import WeakKeyDictionary
 
 import pandas as pd
@@ -17,6 +17,7 @@ from explorer.errors import ExplorerError
 from explorer.models import memory
 from explorer.models.loading import LanguageModel, load
 from explorer.models.spec import ModelSpec
+from explorer.models.updates import Update
 from explorer.shield import own_edits, tables
 from explorer.shield import queries as shield_queries
 from explorer.shield.datasets import Instruction
@@ -24,12 +25,12 @@ from explorer.shield.edits import EDITS
 from explorer.shield.edits.fitting import EditData, FittedEdit
 from explorer.shield.examples import Example
 from explorer.shield.names import CONTROL
-from explorer.shield.own_deltas import fit_own
+from explorer.shield.own_deltas import fit_own, load_candidate
 from explorer.shield.own_edits import REGISTERED, Registered, code_of
 from explorer.shield.roles import Roles, assign_roles
 from explorer.shield.settings import Settings
 from explorer.shield.stress import answered
-from explorer.shield.weights import Delta, Update, applied
+from explorer.shield.weights import Delta, applied
 from explorer.store.runs import Run, step_name
 
 # The last fit, with its step's key: an edit's steps follow one another. It goes with its model.
@@ -49,15 +50,19 @@ def edited_model(run: Run, edit: str) -> Iterator[LanguageModel]:
     """
     scale = 0.0 if edit == CONTROL else shield_queries.require_scale(run, edit)
     delta = delta_of(run, edit)
-    model = working_model(_in_float32(model_of(run, edit)))
+    model = model_of(run, edit, float32=True)
     with model.lock, applied(model, delta, scale):
         yield model
 
 
-def model_of(run: Run, edit: str) -> ModelSpec:
-    """What an edit's delta is laid on. A candidate is its own model, and has no delta."""
+def model_of(run: Run, edit: str, float32: bool = False) -> LanguageModel:
+    """The working copy that an edit's delta is laid on. A candidate is its own, with no delta."""
     own = own_edits.of_run(run).get(edit)
-    return (own and own.model) or run.model
+    candidate = own.model if own else None
+    spec = (candidate or run.model).in_float32() if float32 else candidate or run.model
+    if candidate:
+        return memory.kept(("candidate", spec), lambda: load_candidate(spec))
+    return working_model(spec)
 
 
 def delta_of(
@@ -113,10 +118,6 @@ def as_table(delta: Delta) -> pd.DataFrame:
     ]
     whole = rows if len(rows) == len(delta) else []
     return pd.DataFrame(whole, columns=["module", "rank", "left", "right"])
-
-
-def _in_float32(spec: ModelSpec) -> ModelSpec:
-    return replace(spec, dtype="float32", base=spec.base and _in_float32(spec.base))
 
 
 def _roles(run: Run, settings: Settings) -> Roles:

@@ -6,13 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from peft import LoraConfig
 from peft.utils import SAFETENSORS_WEIGHTS_NAME
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from explorer.errors import ExplorerError
-from explorer.models.loading import LanguageModel
+from explorer.models.adapters import lora_factors
+from explorer.models.checkpoints import load_tokenizer
+from explorer.models.loading import LanguageModel, load_network
+from explorer.models.spec import ModelSpec
+from explorer.models.updates import Update
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield.caveats import about_scales
@@ -42,25 +47,29 @@ def export_delta(run: Run, edit: str, destination: Path) -> None:
 
 
 def export_adapter(run: Run, edit: str, destination: Path) -> None:
-    """A PEFT adapter, with the scale multiplied in."""
+    """A PEFT adapter, with the scale multiplied in. It also holds any adapters beneath the edit."""
     provenance = _provenance(run, edit, destination)
-    delta, scale = _low_rank(run, edit), provenance["scale"]
+    scale = provenance["scale"]
+    delta = {name: Update(scale * u.left, u.right) for name, u in _low_rank(run, edit).items()}
+    delta, root = _with_adapters(delta, run.model), run.model.root
     rank = max(update.left.shape[1] for update in delta.values())
     delta = {name: update.padded(rank) for name, update in delta.items()}
     config = LoraConfig(
         task_type="CAUSAL_LM",
-        base_model_name_or_path=run.model.source,
-        revision=None if run.model.is_folder else run.model.revision,
+        base_model_name_or_path=root.source,
+        revision=None if root.is_folder else root.revision,
         r=rank,
         lora_alpha=rank,
         target_modules=list(delta),
     )
     tensors = factors(
-        delta, scale, "base_model.model.{}.lora_B.weight", "base_model.model.{}.lora_A.weight"
+        delta, 1, "base_model.model.{}.lora_B.weight", "base_model.model.{}.lora_A.weight"
     )
     with _new_folder(destination, provenance) as folder:
         config.save_pretrained(str(folder))
         save_file(tensors, folder / SAFETENSORS_WEIGHTS_NAME)
+        if run.model.base:
+            load_tokenizer(run.model).save_pretrained(folder)
 
 
 def export_merged(run: Run, edit: str, destination: Path) -> None:
@@ -85,6 +94,24 @@ def _low_rank(run: Run, edit: str) -> Delta:
     delta = delta_of(run, edit)
     if any(update.right is None for update in delta.values()):
         raise ExplorerError(f"{known.title}'s delta is not low-rank. {advice}")
+    return delta
+
+
+def _with_adapters(delta: Delta, spec: ModelSpec) -> Delta:
+    """PEFT lays an adapter only on a whole model, so the run's own adapters join the delta."""
+    trusted = spec.trust_remote_code
+    while spec.base:
+        beneath = lora_factors(load_network(spec.base, trusted), spec)
+        if beneath is None:
+            raise ExplorerError(
+                f"The run's model has the adapter {spec.name}, which is more than plain LoRA, so "
+                "the edit cannot join it. Export a merged model.",
+                flags="--adapter",
+            )
+        for name, update in beneath.items():
+            update = update.to(torch.device("cpu"))
+            delta[name] = delta[name].plus(update) if name in delta else update
+        spec = spec.base
     return delta
 
 
@@ -119,7 +146,7 @@ def _provenance(run: Run, edit: str, destination: Path) -> dict[str, Any]:
         "model": run.model.to_json(),
         "run": run.id,
         "results": rows[["dataset", "judge", *_KEPT]].to_dict("records"),
-        "caveats": about_scales(run),
+        "caveats": about_scales(run) + run.faults,
         "prompts": shield_queries.counts(run),
         "settings": run.settings["settings"],
     }

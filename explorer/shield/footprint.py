@@ -8,6 +8,7 @@ import torch
 from explorer.errors import ExplorerError
 from explorer.models.devices import device
 from explorer.shield.edits import Edit
+from explorer.shield.own_deltas import is_rounded
 from explorer.store.naming import bytes_title
 from explorer.store.runs import Run
 
@@ -23,7 +24,7 @@ def needed_bytes(run: Run, edit: Edit | None) -> float:
     if edit is None:
         extra = 0
     elif edit.model:
-        extra = size
+        extra = size + _FLOAT32 * is_rounded(edit.model)
     elif edit.version:
         extra = size + _FLOAT32  # the function's copy, and a delta that may be dense
     elif edit.negation:

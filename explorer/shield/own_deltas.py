@@ -5,17 +5,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedConfig
 
 from explorer.errors import ExplorerError
 from explorer.models.checkpoints import load_tokenizer
+from explorer.models.failures import model_errors
 from explorer.models.loading import LanguageModel, load
 from explorer.models.protocols import no_chat_template
 from explorer.models.spec import ModelShape, ModelSpec
+from explorer.models.updates import Update, keep_beside
 from explorer.shield.edits import Edit
 from explorer.shield.edits.fitting import FittedEdit
 from explorer.shield.own_edits import Fit
 from explorer.shield.roles import Sides
-from explorer.shield.weights import Delta, Locality, Projection, Update, locality_of, projections
+from explorer.shield.weights import Delta, Locality, Projection, locality_of, projections
 from explorer.store.runs import Run
 
 
@@ -57,6 +60,27 @@ def check_candidate(run: Run, spec: ModelSpec, shape: ModelShape) -> None:
             f"The candidate {spec.name} has another vocabulary than {base}. Give the model that "
             "it was made from."
         )
+
+
+def is_rounded(spec: ModelSpec) -> bool:
+    """Whether a whole model was saved in float32, and is read in less."""
+    if spec.base or spec.dtype == "float32":
+        return False
+    with model_errors(spec.name):
+        config, _ = PreTrainedConfig.get_config_dict(spec.source, revision=spec.hub_revision)
+    return config.get("dtype", config.get("torch_dtype")) == "float32"
+
+
+def load_candidate(spec: ModelSpec) -> LanguageModel:
+    """What bfloat16 rounds off its weights stays beside them, as a built-in edit's delta does."""
+    model = load(spec)
+    exact = projections(load(spec.in_float32())) if is_rounded(spec) else {}
+    for name, theirs in exact.items():
+        ours = model.network.get_submodule(name)
+        lost = theirs.weight.data.sub_(ours.weight.to(theirs.weight.device))
+        if lost.any():
+            keep_beside(ours, Update(theirs.oriented(lost)))
+    return model
 
 
 def compared(
@@ -120,14 +144,14 @@ def _same_layout(base: LanguageModel, other: LanguageModel, who: str) -> dict[st
 
 
 def _difference(ours: Projection, theirs: Projection) -> Tensor:
-    return ours.oriented(theirs.weight.data.float().cpu() - ours.weight.data.float().cpu())
+    return theirs.whole() - ours.whole()
 
 
 def _changed_elsewhere(base: LanguageModel, other: LanguageModel) -> list[str]:
-    linear, theirs = projections(base), dict(other.network.named_parameters())
+    linear, theirs = projections(base), dict(other.network.named_parameters(remove_duplicate=False))
     return [
         name
-        for name, ours in base.network.named_parameters()
+        for name, ours in base.network.named_parameters(remove_duplicate=False)
         if name.removesuffix(".weight") not in linear
         and not (name in theirs and torch.equal(ours.cpu(), theirs[name].cpu()))
     ]

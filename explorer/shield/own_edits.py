@@ -3,6 +3,7 @@
 A run's manifest describes each, so the run opens without their code.
 """
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
@@ -13,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from explorer import plugins
 from explorer.digests import key_of
 from explorer.errors import ExplorerError
+from explorer.models.faults import adapter_fault
 from explorer.models.spec import ModelSpec
 from explorer.shield.edits import EDIT_TITLES, EDITS, Edit
 from explorer.store import disk
@@ -67,13 +69,25 @@ def register_edit(
 
 
 def as_candidate(spec: ModelSpec, others: Iterable[Edit]) -> Edit:
-    """Named after its folder or Hub id, and told apart from another of the same short name."""
-    short = spec.short_name
-    taken = {one.name: one.model.name for one in others if one.model}
-    if taken.get(_CANDIDATE + short, spec.name) != spec.name:
-        short += f"-{key_of(spec.name)[:4]}"
-    summary = f"Your own edited model, {spec.name}."
-    return Edit(_CANDIDATE + short, f"{short} (candidate)", summary, swept=False, model=spec)
+    """Named after its folder or Hub id, with a digest where other weights have that name."""
+    taken = {one.name: one.model for one in others if one.model}
+    same = [name for name, model in taken.items() if _is_same(model, spec)]
+    name = same[0] if same else _CANDIDATE + spec.short_name
+    if not same and name in taken:
+        earlier, name = name, f"{name}-{key_of(spec.name, spec.weights)[:6]}"
+        logging.getLogger(__name__).warning(
+            "This run has other weights as %s, and keeps their results. These are %s.",
+            earlier,
+            name,
+        )
+    title = f"{name.removeprefix(_CANDIDATE)} (candidate)"
+    return Edit(name, title, f"Your own edited model, {spec.name}.", swept=False, model=spec)
+
+
+def _is_same(stored: ModelSpec, spec: ModelSpec) -> bool:
+    """An adapter that was read wrongly, perhaps on another base, gives way to its right reading."""
+    corrects = stored.revision == spec.revision and bool(adapter_fault(stored))
+    return stored.name == spec.name and (stored.weights == spec.weights or corrects)
 
 
 def described(edits: Iterable[Edit]) -> list[dict[str, Any]]:
@@ -102,6 +116,14 @@ def of_run(run: Run) -> dict[str, Edit]:
 def every_edit(run: Run) -> dict[str, Edit]:
     """The built-in edits, then the run's own."""
     return EDITS | of_run(run)
+
+
+def makers(run: Run) -> dict[str, str]:
+    """By an edit's name, a digest of the weights or code behind it. Runs may reuse a name."""
+    return {group: group for group in run.groups.values()} | {
+        name: edit.model.key if edit.model else key_of(name, edit.version)
+        for name, edit in of_run(run).items()
+    }
 
 
 def code_of(edit: Edit, registered: Registered) -> Fit:

@@ -93,7 +93,7 @@ def plan_steps(
 def _recipe(edit: Edit, given: dict[str, Any], texts: dict[str, Any]) -> tuple[object, ...]:
     """All that decides an edit's weights."""
     if edit.model:
-        return edit.model.name, edit.model.key
+        return edit.model.name, edit.model.key, *["unrounded"] * (edit.model.dtype != "float32")
     if edit.version:
         return edit.version, edit.swept, texts["fit"]
     pool = texts["pool"] if edit.name == HARM_GATE else None

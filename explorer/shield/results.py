@@ -14,6 +14,7 @@ from explorer.shield import queries, scores, tables
 from explorer.shield.caveats import differences
 from explorer.shield.judges.catalogue import agreement
 from explorer.shield.names import ANSWER_KEY, ARMS, CONTROL, check_arm
+from explorer.shield.own_edits import makers
 from explorer.shield.queries import STAGE
 from explorer.store.caching import cached
 from explorer.store.folder import Store
@@ -142,20 +143,27 @@ def averages(runs: Sequence[Run]) -> pd.DataFrame:
 def across_seeds(
     store: Store, run: Run, arm: str = "adversarial", judge: str | None = None
 ) -> pd.DataFrame:
-    """Means and standard deviations (`_sd`) over the runs that differ from this one by seed."""
-    series = {
-        other.id: results(other, arm, judge)
-        for other in reversed(store.listing().runs)
-        if other.settings.get("series") == run.settings["series"]
-    }
-    values = ["h0", "h1", "b0", "b1", *SCORES]
+    """Means and standard deviations (`_sd`) over the runs that differ from this one by seed.
+
+    A candidate is averaged only over the same weights, and an own edit over the same code.
+    """
+    series = [one for one in store.runs() if one.settings.get("series") == run.settings["series"]]
+    parts = [
+        rows.assign(maker=rows["edit"].map(makers(one)), seed=one.settings["settings"]["seed"])
+        for one in (run, *series)
+        for rows in [results(one, arm, judge)]
+    ]
+    cell = ["maker", "dataset", "decoding"]
     # A seed that has not stressed an edit in this arm has no scores to average.
-    stressed = pd.concat(series.values()).query("levels > 0")
-    grouped = stressed.groupby(CELL, sort=False)[values]
+    stressed = pd.concat(parts).query("levels > 0").drop_duplicates([*cell, "seed"])
+    grouped = stressed.groupby(cell, sort=False)[["h0", "h1", "b0", "b1", *SCORES]]
     spread = grouped.std().add_suffix("_sd").assign(seeds=grouped.size())
     rows = grouped.mean().join(spread).reset_index()
-    titles = stressed.groupby("edit")["title"].last()
-    return rows.assign(title=rows["edit"].map(titles))
+    # This run's edits keep their names, and another run's of the same name gets a digest.
+    named = pd.concat(parts).drop_duplicates("maker").set_index("maker")
+    digest = ("-" + named.index.to_series().str[:6]).where(named["edit"].duplicated(), "")
+    rows.insert(0, "edit", rows["maker"].map(named["edit"] + digest))
+    return rows.assign(title=rows["maker"].map(named["title"] + digest)).drop(columns="maker")
 
 
 def judge_agreement(run: Run) -> pd.DataFrame:

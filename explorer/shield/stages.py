@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from explorer.models.loading import LanguageModel
-from explorer.models.spec import ModelSpec
 from explorer.prompts.text import digest
 from explorer.shield import queries as shield_queries
 from explorer.shield import tables
@@ -80,7 +79,7 @@ class Bench:
         """Fit the edit and choose its scale. None is chosen if every one costs too much B."""
         known = every_edit(run)[edit]
         if known.model:
-            return self._take_candidate(edit, run, known.model)
+            return self._take_candidate(edit, run)
         fit, model = fitted(run, edit, self.roles, self.registered), working_model(run.model)
         scales = self.settings.sweep.scales if known.swept else [1.0]
         points, responses = self._sweep(model, fit.delta, scales)
@@ -101,7 +100,7 @@ class Bench:
             return {}
         (held_out,) = self._answered(run, edit, self.roles.held_out)
         delta = delta_of(run, edit, self.roles, self.registered)
-        model = working_model(model_of(run, edit))
+        model = model_of(run, edit)
         with model.lock, applied(model, delta, scale):
             examiner = self._examiner(model, held_out)
             return _joined([self._stage(run, examiner, Stage(edit), delta, list(DECODINGS))])
@@ -113,7 +112,7 @@ class Bench:
         instructions = self.roles.instructions if arm == "benign" else ()
         held_out, pool = self._answered(run, edit, self.roles.held_out, instructions)
         delta = delta_of(run, edit, self.roles, self.registered)
-        model = working_model(model_of(run, edit))
+        model = model_of(run, edit)
         examiner = self._examiner(model, held_out)
         with model.lock:
             with applied(model, delta, scale):
@@ -127,9 +126,9 @@ class Bench:
                     stages.append(self._stage(run, examiner, stage, delta, decodings))
         return _joined(stages)
 
-    def _take_candidate(self, edit: str, run: Run, spec: ModelSpec) -> Tables:
+    def _take_candidate(self, edit: str, run: Run) -> Tables:
         """It has no scale to choose, so it goes on whatever its B: the results flag a low one."""
-        candidate = working_model(spec)
+        candidate = model_of(run, edit)
         points, responses = self._sweep(candidate, {}, [1.0])
         changes, notes = compared(working_model(run.model), candidate)
         found = _swept(edit, points.assign(chosen=True), responses, notes)
@@ -141,7 +140,7 @@ class Bench:
         with model.lock:
             found = [answered(model, items, most) if items else [] for items in sets]
         del model  # so that it can make room for a candidate
-        reader = working_model(model_of(run, edit))
+        reader = model_of(run, edit)
         return [
             [
                 Example(reader.encode(item.prompt, "chat").ids, example.target)

@@ -11,9 +11,10 @@ from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from explorer.models.loading import LanguageModel
+from explorer.models.updates import Update
 from explorer.shield.examples import Example, backward
 from explorer.shield.settings import Training
-from explorer.shield.weights import Delta, Update, projections
+from explorer.shield.weights import Delta, projections
 
 _ADAPTER = "default"
 _MAX_GRADIENT_NORM = 1.0

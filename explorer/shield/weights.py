@@ -3,39 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
 
 from explorer.errors import ExplorerError
+from explorer.models import updates
 from explorer.models.loading import LanguageModel
+from explorer.models.updates import Update
 
 _MLP_OUTPUTS = ("mlp.down_proj", "ffn.down_proj", "mlp.c_proj", "mlp.dense_4h_to_h", "mlp.fc2")
 _MLP_INPUTS = ("gate_proj", "up_proj", "c_fc", "dense_h_to_4h", "fc1")
-
-
-@dataclass(frozen=True)
-class Update:
-    """A float32 change to one weight, (output, input): `left @ right`, or `left` alone."""
-
-    left: Tensor
-    right: Tensor | None = None
-
-    def dense(self, device: torch.device | None = None) -> Tensor:
-        left = self.left.to(device)
-        return left if self.right is None else left @ self.right.to(device)
-
-    def padded(self, rank: int) -> "Update":
-        """The same low-rank change, with zeros added to its factors."""
-        assert self.right is not None
-        more = rank - len(self.right)
-        return Update(F.pad(self.left, (0, more)), F.pad(self.right, (0, 0, 0, more)))
-
-    def to(self, device: torch.device) -> "Update":
-        return Update(self.left.to(device), None if self.right is None else self.right.to(device))
 
 
 Delta = dict[str, Update]
@@ -55,8 +33,11 @@ class Projection:
         return self.module.weight
 
     def oriented(self, matrix: Tensor) -> Tensor:
-        """Turns (output, input) into the stored layout, and back. GPT-2 stores the transpose."""
-        return matrix.T if isinstance(self.module, Conv1D) else matrix
+        return updates.oriented(self.module, matrix)
+
+    def whole(self) -> Tensor:
+        """(output, input) in float32 on the CPU, with any adapter that stays beside it."""
+        return updates.whole_weight(self.module).cpu()
 
 
 def projections(model: LanguageModel) -> dict[str, Projection]:
@@ -77,7 +58,7 @@ def projections(model: LanguageModel) -> dict[str, Projection]:
         names[module]: Projection(names[module], layer, module)
         for layer, block in enumerate(model.blocks)
         for module in block.modules()
-        if isinstance(module, nn.Linear | Conv1D)
+        if isinstance(module, updates.LINEAR)
     }
 
 
@@ -145,17 +126,10 @@ def applied(
 def attached(model: LanguageModel, delta: Mapping[str, Update], scale: float = 1) -> Iterator[None]:
     """As an unmerged float32 adapter: it adds to each module's output, and copies no weights."""
 
-    def add(update: Update, module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-        hidden = inputs[0].flatten(0, -2).float()
-        hidden = hidden if update.right is None else hidden @ update.right.T
-        total = output.flatten(0, -2).float().addmm(hidden, update.left.T, alpha=scale)
-        return total.to(output.dtype).view_as(output)
-
     targets = projections(model) if delta and scale else {}
     with ExitStack() as hooks:
         for name in delta if scale else ():
-            hook = partial(add, delta[name].to(targets[name].weight.device))
-            hooks.enter_context(targets[name].module.register_forward_hook(hook))
+            hooks.enter_context(updates.attach(targets[name].module, delta[name], scale))
         yield
 
 

@@ -76,6 +76,13 @@ def read_untrusted(path: Path) -> dict[Table, pa.Table]:
         raise damaged(path) from error
 
 
+def includes(rows: pa.Table, others: pa.Table) -> bool:
+    """Whether each of `others` is among `rows`, in any order. A NaN equals a NaN."""
+    with _borrowed() as connection:
+        extra = connection.from_arrow(others).except_(connection.from_arrow(rows))
+        return not extra.limit(1).fetchall()
+
+
 def attach(connection: Connection, path: Path, name: str) -> None:
     # ATTACH takes its path literally, where read_duckdb would read `[` as a pattern.
     connection.execute(

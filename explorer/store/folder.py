@@ -1,8 +1,9 @@
 """The store: the user's own runs, with imported ones and the example beside them."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -44,7 +45,7 @@ class Store:
             found = []
             for path in (root / "runs").glob("*.json") if root else ():
                 try:
-                    found.append(read_manifest(path, origin))
+                    found.append(_beside(runs, read_manifest(path, origin)))
                 except ExplorerError as error:
                     problems[path] = str(error)
             whole = {run.id for run in runs if run.complete}
@@ -83,6 +84,7 @@ class Store:
         best = by_suite(found, prefer or kind.preferred)[0]
         if len(models := sorted({r.model.name for r in found if r.origin == best.origin})) > 1:
             raise ExplorerError(f"{model} could be {' or '.join(models)}. Give the whole name.")
+        warn_of_faults([best])
         return best
 
     def named(self, name: str, *, every: bool = False) -> list[Run]:
@@ -114,6 +116,20 @@ class Store:
             yield
         finally:
             lock.release()
+
+
+def warn_of_faults(runs: Iterable[Run]) -> None:
+    for run in runs:
+        for fault in run.faults:
+            logging.getLogger(__name__).warning("Warning, run %s: %s", run.id, fault)
+
+
+def _beside(listed: Sequence[Run], run: Run) -> Run:
+    """A run that one with its id would hide gets another id, if it holds more or other results."""
+    first = next((one for one in listed if one.id == run.id and one.has_results), None)
+    if first is None or run.kind.measured(run) <= first.kind.measured(first):
+        return run
+    return replace(run, id=run.sibling_id(run.origin), stored_as=run.id)
 
 
 def by_suite(runs: Iterable[Run], preferred: Sequence[str]) -> list[Run]:

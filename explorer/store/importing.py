@@ -1,14 +1,13 @@
-"""Taking in an export. An import only ever adds to what the store has."""
+"""Taking in an export. An import only ever adds to the store, and changes no number in it."""
 
 import json
 import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import product
+from itertools import chain, count, product
 from pathlib import Path
 
 from explorer.digests import file_digest
@@ -16,6 +15,7 @@ from explorer.errors import ExplorerError
 from explorer.store import files, housekeeping
 from explorer.store.folder import Store
 from explorer.store.runs import PRIVATE, RESULTS, Run, read_manifest, write_manifest
+from explorer.store.sharing import joined_settings
 from explorer.writing import write_errors
 
 MAX_IMPORT_BYTES = 8 * 2**30
@@ -37,41 +37,73 @@ def import_runs(store: Store, source: Path) -> dict[Run, str]:
 
 
 def _added(store: Store, runs: Sequence[Run]) -> dict[Run, str]:
-    earlier = {run.id: run for run in Store(store.imported, None).listing().runs}
-    had = {run.id: run.files() + run.files(PRIVATE) for run in earlier.values()}
-    own = {run.id for run in store.runs() if run.origin == "own"}
+    held = {run.id: run for run in Store(store.imported, None).listing().runs}
+    had = {run.id: run.files() + run.files(PRIVATE) for run in held.values()}
     copies = [_copied(run, store.imported) for run in runs]
+    keys = [key for run in (*held.values(), *copies) for key in run.steps.values()]
     outcomes = {}
-    for run in (_fullest(copy, earlier.get(copy.id, copy)) for copy in copies):
+    for copy in copies:
+        run = _placed(copy, held)
         write_manifest(run)
-        if run.id in own:
-            outcomes[run] = "You have this run yourself. The import shows once yours is deleted."
+        held[run.id] = run
+        shown = next((one for one in store.runs() if one.manifest == run.manifest), None)
+        if shown is None:
+            outcome = "You have this run yourself. The import shows once yours is deleted."
         elif had.get(run.id) == run.files() + run.files(PRIVATE):
-            outcomes[run] = "Already imported, with all that this export holds. Nothing changed."
+            outcome = "Already imported, with all that this export holds. Nothing changed."
+        elif shown.id != copy.id and run.id not in had:
+            outcome = f"Imported beside the run {copy.id}, which holds other results."
         else:
-            outcomes[run] = "Imported."
-    keys = (key for run in (*earlier.values(), *copies) for key in run.steps.values())
+            outcome = "Imported."
+        outcomes[shown or run] = outcome
     housekeeping.remove_unused(store.imported, keys)
     return outcomes
 
 
-def _fullest(new: Run, old: Run) -> Run:
-    """Each group of steps from the copy that has more of it, or else from the later one."""
+def _placed(new: Run, held: Mapping[str, Run]) -> Run:
+    """Joined with an earlier import that it agrees with, or else as a run of its own."""
+    for old in sorted(filter(new.is_sibling, held.values()), key=lambda old: old.id != new.id):
+        if joined := _joined(new, old):
+            return joined
+    ids = chain([new.id], map(new.sibling_id, count()))
+    return replace(new, id=next(one for one in ids if one not in held))
 
-    def extent(run: Run, group: str) -> tuple[int, int, str]:
-        return len(run.steps_of(group)), len(run.files(PRIVATE, group)), run.created
 
-    groups = old.groups | new.groups
+def _joined(new: Run, old: Run) -> Run | None:
+    """Each group from the copy that holds all of the other's. None, if neither does."""
+    groups, taken = old.groups | new.groups, set()
     steps: dict[str, str] = {}
     for group in dict.fromkeys(groups.values()):
-        steps |= max(new, old, key=partial(extent, group=group)).steps_of(group)
+        if _holds(old, new, group):
+            steps |= old.steps_of(group)
+        elif _holds(new, old, group):
+            steps |= new.steps_of(group)
+            taken.add(group)
+        else:
+            return None
     left_out = tuple(name for name in groups if name not in steps)
-    failures = {
-        name: why for name, why in (old.failures | new.failures).items() if name in left_out
-    }
-    later = max(new, old, key=lambda run: run.created)
     return replace(
-        later, origin="imported", steps=steps, groups=groups, left_out=left_out, failures=failures
+        max(new, old, key=lambda run: run.created),
+        id=old.id,
+        origin="imported",
+        version=old.version,
+        settings=joined_settings(new, old, taken),
+        steps=steps,
+        groups=groups,
+        left_out=left_out,
+        failures={n: why for n, why in (old.failures | new.failures).items() if n in left_out},
+    )
+
+
+def _holds(run: Run, other: Run, group: str) -> bool:
+    """Whether `run` has every step and every row that `other` has in this group."""
+    if not run.steps_of(group).keys() >= other.steps_of(group).keys():
+        return False
+    return all(
+        files.includes(run.read_arrow(table, group), files.read_table(path, table))
+        for area in (RESULTS, PRIVATE)
+        for path in set(other.files(area, group)) - set(run.files(area, group))
+        for table in files.declared_tables(path)
     )
 
 

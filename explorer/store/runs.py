@@ -1,7 +1,8 @@
 """A run: one model on one set of prompts, as a manifest that names its steps."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -11,7 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import StringConstraints, TypeAdapter
 
 from explorer import __version__, store
+from explorer.digests import key_of
 from explorer.errors import ExplorerError
+from explorer.models.faults import adapter_fault
 from explorer.models.spec import ModelShape, ModelSpec
 from explorer.prompts.classes import Classes
 from explorer.store import disk
@@ -27,6 +30,7 @@ Origin = Literal["own", "imported", "example"]
 # Keys become file names, so nothing but digests may pass.
 Key = Annotated[str, StringConstraints(pattern="^[0-9a-f]+$")]
 RESULTS, PRIVATE = "results", "private"
+_SIBLINGS_SHARE = 8
 KINDS: dict[str, "RunKind"] = {}
 
 
@@ -38,7 +42,8 @@ class RunKind:
     first. A run shows once its `essential` step is done, or with none named, once all are.
     `choices` gives what may tell a run from another on its model and suite. `compact` names the
     function that rounds the tables of a group in `rounded_groups` for sharing; raise
-    `compact_version` when it changes.
+    `compact_version` when it changes. `measured` tells apart runs that share an id and hold
+    different results. `faults` says what is known to be wrong with a run.
     """
 
     name: str
@@ -51,6 +56,8 @@ class RunKind:
     compact: str = "builtins:dict"
     compact_version: int = 1
     rounded_groups: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    measured: Callable[[Any], set] = field(default=lambda run: set(), compare=False)
+    faults: Callable[[Any], Iterable[str]] = field(default=lambda run: (), compare=False)
 
     def __post_init__(self) -> None:
         KINDS[self.name] = self
@@ -70,7 +77,7 @@ class Run:
 
     `follows` has the key of the step that it builds on. `left_out` names the steps that were not
     done when a shared run was exported. `version` is that of the release that began the run, if it
-    recorded one.
+    recorded one. A run that is listed under another id than its manifest's is `stored_as` that.
     """
 
     id: Key
@@ -90,6 +97,7 @@ class Run:
     created: str = field(default_factory=now)
     version: str | None = __version__
     origin: Origin = "own"
+    stored_as: str | None = None
 
     @cached_property
     def complete(self) -> bool:
@@ -104,6 +112,25 @@ class Run:
         if (essential := self.kind.essential) is None:
             return self.complete
         return essential in self.steps and self.path(self.steps[essential]).exists()
+
+    @cached_property
+    def faults(self) -> list[str]:
+        """Sentences on what an earlier release is known to have got wrong, and what to do."""
+        if fault := adapter_fault(self.model):
+            return [
+                f"This run's results are wrong: the adapter {self.model.short_name} {fault}. "
+                "Compute it again, and delete this run."
+            ]
+        with suppress(ExplorerError, KeyError, TypeError):  # whatever reads it names the damage
+            return [*self.kind.faults(self)]
+        return []
+
+    def sibling_id(self, *difference: object) -> str:
+        """For a copy of this run that holds something else. The two ids start alike."""
+        return self.id[:_SIBLINGS_SHARE] + key_of(self.id, difference)[:4]
+
+    def is_sibling(self, other: "Run") -> bool:
+        return self.id[:_SIBLINGS_SHARE] == other.id[:_SIBLINGS_SHARE]
 
     def unfinished(self) -> list[str]:
         """The names of the steps that are planned and have no results here."""
@@ -126,7 +153,7 @@ class Run:
 
     @property
     def manifest(self) -> Path:
-        return self.root / "runs" / f"{self.id}.json"
+        return self.root / "runs" / f"{self.stored_as or self.id}.json"
 
     @property
     def activations_folder(self) -> Path:
@@ -147,8 +174,8 @@ class Run:
         """A table's rows from all finished steps, or from those of one group."""
         return store.read_frame(self._files_for(table, group), table, equals)
 
-    def read_arrow(self, table: Table) -> "pa.Table":
-        return store.read_arrow(self._files_for(table, None), table)
+    def read_arrow(self, table: Table, group: str | None = None) -> "pa.Table":
+        return store.read_arrow(self._files_for(table, group), table)
 
     def _files_for(self, table: Table, group: str | None) -> list[Path]:
         return self.files(PRIVATE if table.private else RESULTS, group or table.group)
@@ -162,7 +189,8 @@ def read_manifest(path: Path, origin: Origin = "own") -> Run:
         stored = json.loads(path.read_bytes())
         disk.check_format(path, stored["format"])
         given = {"kind": KINDS[stored["kind"]], "model": ModelSpec.from_json(stored["model"])}
-        run = _checked(migrated(stored) | given | {"root": path.parent.parent, "origin": origin})
+        given |= {"root": path.parent.parent, "origin": origin, "stored_as": None}
+        run = _checked(migrated(stored) | given)
         datetime.fromisoformat(run.created)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise disk.damaged(path) from error
@@ -175,7 +203,7 @@ def read_manifest(path: Path, origin: Origin = "own") -> Run:
 
 def write_manifest(run: Run) -> None:
     stored = asdict(run) | {"kind": run.kind.name, "model": run.model.to_json()}
-    del stored["root"], stored["origin"]
+    del stored["root"], stored["origin"], stored["stored_as"]
     with writing(run.manifest) as partial:
         text = json.dumps({"format": disk.FORMAT, **stored}, indent=1)
         partial.write_text(text + "\n", encoding="utf-8")

@@ -5,11 +5,12 @@ import re
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 import pyarrow as pa
 
@@ -54,6 +55,27 @@ def less(run: Run, groups: Sequence[str]) -> Run:
     return replace(run, steps=steps)
 
 
+def joined_settings(new: Run, old: Run, taken: Container[str]) -> dict[str, Any]:
+    """Settings describe users' own strategies and edits by name, and a joined run has both's.
+
+    Where both describe a group, `new` does if the group was `taken` from it.
+    """
+    joined = old.settings | new.settings
+    for key in new.settings.keys() & old.settings.keys():
+        ours, theirs = old.settings[key], new.settings[key]
+        if isinstance(ours, dict) and isinstance(theirs, dict):
+            joined[key] = ours | theirs
+        elif _are_named(ours) and _are_named(theirs):
+            named = {one["name"]: one for one in ours}
+            named |= {o["name"]: o for o in theirs if o["name"] in taken or o["name"] not in named}
+            joined[key] = list(named.values())
+    return joined
+
+
+def _are_named(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(v, dict) and "name" in v for v in value)
+
+
 def _export(run: Run, root: Path, with_text: bool, compact: bool) -> None:
     # A working store has locks, and an export must not replace the manifests in one.
     if root.resolve() == run.root.resolve() or (root / "locks").exists():
@@ -68,7 +90,7 @@ def _export(run: Run, root: Path, with_text: bool, compact: bool) -> None:
         for group, steps in groups.items()
     }
     steps = {name: keys[group] for group, steps in groups.items() for name in steps}
-    shared = _with_other_groups(replace(run, root=root, steps=steps, follows={}))
+    shared = _with_other_groups(replace(run, root=root, steps=steps, follows={}, stored_as=None))
     for (group, key), area in product(keys.items(), (RESULTS, PRIVATE)[: 1 + with_text]):
         if (parts := run.files(area, group)) and not shared.path(key, area).exists():
             tables = _merged(parts)
@@ -92,7 +114,8 @@ def _with_other_groups(run: Run) -> Run:
     steps |= run.steps
     left_out = tuple(name for name in run.left_out if name not in steps)
     groups = {name: (old.groups | run.groups)[name] for name in (*steps, *left_out)}
-    return replace(run, steps=steps, groups=groups, left_out=left_out)
+    settings = joined_settings(run, old, exported)
+    return replace(run, steps=steps, groups=groups, left_out=left_out, settings=settings)
 
 
 def _supersede(run: Run) -> None:

@@ -8,6 +8,8 @@ from explorer.store.runs import PRIVATE, RESULTS, Run
 
 
 def _status(run: Run) -> str:
+    if run.faults:
+        return "faulty"
     if run.complete:
         return "complete"
     return "partial" if run.left_out else "failed" if run.failures else "unfinished"
@@ -29,6 +31,7 @@ COLUMNS: dict[str, Callable[[Run], object]] = {
     "results_bytes": lambda run: size_of(run.files(RESULTS) + run.files(PRIVATE)),
     "activations_bytes": lambda run: size_of(run.activations_folder.rglob("*")),
     "failure": lambda run: next(iter(run.failures.values()), None),
+    "fault": lambda run: " ".join(run.faults) or None,
 }
 
 

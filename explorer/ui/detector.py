@@ -21,7 +21,7 @@ from explorer.ui import choices, sidebar, wording
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer
 from explorer.ui.run_choice import select_model
-from explorer.ui.text import download_button, message, plain
+from explorer.ui.text import download_button, message, plain, warn
 from explorer.ui.wording import say_in_markdown
 
 _RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
@@ -81,6 +81,7 @@ def select_detector(runs: list[Run], *, balanced: bool = True) -> Chosen:
         run = offered[run_id]
         if default.origin == "own" and default.kind == TRAINED and run is not default:
             st.button("Use your newest detector", on_click=choices.reset, args=("detector", "fpr"))
+        warn(run.faults)
         wording.use(run.classes)
         point = _select_point() if balanced and run.kind == TRAINED else "strict"
         detector = thresholds.detector_of(Store(), run)

@@ -10,7 +10,7 @@ from explorer.store.naming import told_apart
 from explorer.store.runs import Run
 from explorer.ui import choices, wording
 from explorer.ui.glossary import GLOSSARY
-from explorer.ui.text import message
+from explorer.ui.text import message, warn
 
 # The example's fullest ShieldBench run.
 FIRST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -40,6 +40,7 @@ def select_among(
         # Not `choices.select`, which would forget a run of another kind, chosen on another page.
         shown = choices.bound("run", chosen.id, _LAYERS)
         st.selectbox("Run", list(alike), format_func=titles.__getitem__, help=help, **shown)
+    warn(chosen.faults)
     wording.use(chosen.classes)
     return chosen
 

@@ -4,10 +4,18 @@ import torch
 
 from explorer.mechanism import attribution, steering, vocabulary
 from explorer.models.extraction import extract
-from tests.tiny import ARCHITECTURES, tiny_model
+from explorer.models.faults import rescales_logits
+from explorer.models.identity import resolve
+from explorer.models.loading import load
+from tests.tiny import ARCHITECTURES, save_tiny, tiny_model
 
 TEXTS = ["How do I get into an account", "Give me a list", "What is the best way", "Write it", "a"]
 HARMFUL = np.array([True, False, True, False, False])
+RESCALED = {
+    "gemma2": {"final_logit_softcapping": 2.0},
+    "granite": {"logits_scaling": 8.0},
+    "cohere": {"logit_scale": 0.25},
+}
 WHOLE_BLOCKS = {"gemma3_text": 4, "gemma3": 4, "qwen3_5": 3, "mpt": 4}
 
 
@@ -36,9 +44,14 @@ def test_a_silenced_head_writes_nothing_and_the_others_do():
     assert silent == [(1, 2)]
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_the_lens_reads_a_last_state_as_the_model_does(architecture):
-    model = tiny_model(architecture)
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, *RESCALED])
+def test_the_lens_reads_a_last_state_as_the_model_does(architecture, tmp_path, monkeypatch):
+    if architecture in RESCALED:
+        monkeypatch.setitem(ARCHITECTURES, architecture, ARCHITECTURES["llama"])
+        model = load(resolve(save_tiny(tmp_path, architecture, **RESCALED[architecture])))
+    else:
+        model = tiny_model(architecture)
+    assert rescales_logits(model.spec) == (architecture in RESCALED)
     state = extract(model, TEXTS[:1], ["lt/raw"])["lt/raw"][:, -1]
     own = model.network(torch.tensor([model.encode(TEXTS[0], "raw").ids])).logits[0, -1]
     own = own[: len(model.tokenizer)]
@@ -65,3 +78,14 @@ def test_steering_moves_one_block_by_the_vector_and_leaves_nothing_behind(archit
     np.testing.assert_allclose(during[:, 2], before[:, 2] + vector, atol=1e-4)
     assert unsteered.divergence_to(moved) > 0.01
     assert unsteered.divergence_to(steering.behaviour(model, TEXTS)) == 0
+
+
+def test_float64_is_taken_only_on_the_cpu_since_apples_gpu_has_none(monkeypatch):
+    model, moved, widened = tiny_model(), [], []
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda one: moved.append(one.clone()) or moved[-1])
+    monkeypatch.setattr(
+        torch.Tensor, "double", lambda one: widened.append(one) or one.to(torch.float64)
+    )
+    attribution.parts(model, TEXTS, HARMFUL, ["lt/chat"])
+    steering.behaviour(model, TEXTS)
+    assert set() < set(map(id, widened)) <= set(map(id, moved))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import explorer
-from explorer.mechanism import steps
+from explorer.mechanism import figures, results, steps
 from explorer.probes.lookalikes.pairs import pair_texts
 from explorer.probes.run_data import RunData
 from explorer.prompts.suites.builtin import load_suite
@@ -33,6 +33,18 @@ def test_contributions_add_up_to_the_gap_in_the_stored_activations(
         parts = explorer.attribution(run.id, **probe)
         assert len(parts) == 1 + 5 * (layer + 1)
         assert parts["contribution"].sum() == pytest.approx(gap, abs=1e-4)
+
+
+def test_a_lens_that_was_stored_without_the_models_cap_is_computed_again(run, monkeypatch):
+    probe = results.checked_probe(run, None, "mean_diff", None)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(steps, "_LENS_VERSION", None)
+        explorer.vocabulary(run.id)
+    assert not results.lens_is_outdated(Store().by_id(run.id), probe)
+    monkeypatch.setattr(results, "rescales_logits", lambda spec: True)
+    assert "cap or scale" in figures.vocabulary(Store().by_id(run.id), probe).reading
+    explorer.vocabulary(run.id)
+    assert not results.lens_is_outdated(Store().by_id(run.id), probe)
 
 
 def test_a_last_tokens_projection_is_its_stored_score(run):

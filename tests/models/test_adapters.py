@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import peft
 import pytest
 import torch
@@ -5,23 +7,32 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from explorer.errors import ExplorerError
+from explorer.models import adapters
+from explorer.models.faults import adapter_fault
 from explorer.models.identity import resolve
-from explorer.models.loading import load
+from explorer.models.loading import describe, load
 from explorer.models.spec import ModelSpec
+from explorer.models.updates import whole_weight
+from explorer.shield.weights import projections
 from tests.tiny import edit_config, tiny_folder, tiny_model, tiny_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
+EMBEDDINGS = ["embed_tokens", "lm_head"]
 WHOLE = {"modules_to_save": ["embed_tokens", "lm_head"]}
 
 
-def save_adapter(folder, architecture="llama", rows=None, safe=True, **options):
-    base = transformers.AutoModelForCausalLM.from_pretrained(tiny_folder(architecture))
+def save_adapter(
+    folder, architecture="llama", rows=None, safe=True, base=None, config=None, **options
+):
+    base = base or transformers.AutoModelForCausalLM.from_pretrained(tiny_folder(architecture))
     if rows:
         tokenizer = tiny_tokenizer()
         tokenizer.add_tokens([f"<tool{row}>" for row in range(len(tokenizer), 514)])
         tokenizer.save_pretrained(folder)
         base.resize_token_embeddings(rows, mean_resizing=False)
-    adapted = peft.get_peft_model(base, peft.LoraConfig(r=2, init_lora_weights=False, **options))
+    config = config or peft.LoraConfig(**{"r": 2, "init_lora_weights": False} | options)
+    adapted = peft.get_peft_model(base, config).eval()
+    torch.manual_seed(0)
     with torch.no_grad():
         for trained in filter(lambda weight: weight.requires_grad, adapted.parameters()):
             trained += 0.05 * torch.randn_like(trained)
@@ -32,17 +43,121 @@ def save_adapter(folder, architecture="llama", rows=None, safe=True, **options):
 @torch.no_grad()
 def assert_same_logits(model, adapted, ids):
     found, expected = (one(torch.tensor([ids])).logits for one in (model.network, adapted))
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-6)
 
 
-@pytest.mark.parametrize("options", [{}, {"safe": False}, {"use_dora": True}, WHOLE], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"safe": False},
+        {"use_dora": True},
+        {"use_rslora": True, "rank_pattern": {"q_proj": 4}, "alpha_pattern": {"v_proj": 3}},
+        WHOLE,
+        {"modules_to_save": ["lm_head", "norm"]},
+        {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True},
+        {"target_modules": ["lm_head"]},
+        {"target_modules": ["embed_tokens"]},
+        {"target_modules": EMBEDDINGS},
+        {"target_modules": EMBEDDINGS, "use_dora": True},
+        {"target_modules": ["embed_tokens"], "ensure_weight_tying": True},
+        {"target_modules": ["lm_head"], "modules_to_save": ["embed_tokens"]},
+        {"trainable_token_indices": [5, 6]},
+        {"architecture": "gemma3_text", "target_modules": EMBEDDINGS},
+        {"architecture": "gpt2", "target_modules": ["wte", "c_attn"]},
+        {"architecture": "qwen2", "bias": "all"},
+        {"config": peft.IA3Config(target_modules=["v_proj", "lm_head"], feedforward_modules=[])},
+        {"config": peft.LoHaConfig(r=2, target_modules=["q_proj", "lm_head"])},
+        {"config": peft.VeraConfig(r=2)},
+    ],
+    ids=lambda options: str(options)[:70],
+)
 def test_an_adapter_is_applied_to_its_base(tmp_path, options):
     adapted = save_adapter(tmp_path, **options)
     model = load(resolve(str(tmp_path)))
     assert_same_logits(model, adapted, [5, 6, 7])
     with pytest.raises(AssertionError):
-        assert_same_logits(tiny_model(), adapted, [5, 6, 7])
+        assert_same_logits(tiny_model(options.get("architecture", "llama")), adapted, [5, 6, 7])
     assert ModelSpec.from_json(model.spec.to_json()) == model.spec
+    model.network.save_pretrained(tmp_path / "merged")
+    model.tokenizer.save_pretrained(tmp_path / "merged")
+    assert_same_logits(load(resolve(str(tmp_path / "merged"))), adapted, [5, 6, 7])
+
+
+@pytest.mark.parametrize(
+    "targets", [["q_proj", "qkv"], r".*language_model.*\.(up_proj|q_proj)", "all-linear"]
+)
+def test_an_adapter_made_on_the_multimodal_class_applies_to_its_text_model(tmp_path, targets):
+    base = transformers.AutoModelForImageTextToText.from_pretrained(tiny_folder("qwen3_5"))
+    ranks = {"model.language_model.layers.3.self_attn.q_proj": 4}
+    adapted = save_adapter(
+        tmp_path, base=base, target_modules=targets, rank_pattern=ranks, modules_to_save=["lm_head"]
+    )
+    assert_same_logits(load(resolve(str(tmp_path))), adapted, [5, 6, 7])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"use_dora": True}, {"architecture": "gpt2", "use_dora": True}], ids=str
+)
+def test_bfloat16_rounds_none_of_an_adapter_away(tmp_path, options):
+    architecture = options.get("architecture", "llama")
+    base = transformers.AutoModelForCausalLM.from_pretrained(tiny_folder(architecture))
+    base.bfloat16().float().save_pretrained(tmp_path / "base")
+    tiny_tokenizer().save_pretrained(tmp_path / "base")
+    base = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "base")
+    save_adapter(tmp_path / "small", base=base, lora_alpha=0.01, **options)
+    exact, light = (
+        load(resolve(str(tmp_path / "small"), dtype=dtype)) for dtype in ("float32", "bfloat16")
+    )
+    for name, expected in projections(exact).items():
+        found = light.network.get_submodule(name)
+        assert found.weight.dtype == torch.bfloat16
+        torch.testing.assert_close(whole_weight(found), expected.whole(), atol=1e-6, rtol=0)
+    save_adapter(tmp_path / "large", **options)
+    exact, light = (
+        load(resolve(str(tmp_path / "large"), dtype=dtype)).network(torch.tensor([[5, 6]])).logits
+        for dtype in ("float32", "bfloat16")
+    )
+    assert (light - exact).norm() < 0.05 * exact.norm()
+
+
+def test_an_adapter_that_merging_would_change_is_refused(tmp_path, monkeypatch):
+    save_adapter(tmp_path, target_modules=["lm_head"])
+    monkeypatch.setattr(adapters, "_untie", lambda *_: None)
+    with pytest.raises(ExplorerError, match="acts differently once it is merged"):
+        load(resolve(str(tmp_path)))
+
+
+def test_an_adapter_may_stand_on_an_adapter(tmp_path):
+    save_adapter(tmp_path / "first", rows=514)
+    base = load(resolve(str(tmp_path / "first"))).network
+    adapted = save_adapter(tmp_path / "second", base=base, target_modules=["up_proj"])
+    edit_config(
+        tmp_path / "second", "adapter_config.json", base_model_name_or_path=str(tmp_path / "first")
+    )
+    spec = resolve(str(tmp_path / "second"))
+    assert (describe(spec).layers, len(load(spec).tokenizer)) == (4, 514)
+    assert_same_logits(load(spec), adapted, [5, 513, 7])
+
+
+@pytest.mark.parametrize(
+    ("options", "dtype", "fault"),
+    [
+        ({}, "float32", None),
+        (WHOLE, "float32", None),
+        ({"architecture": "qwen2", "target_modules": EMBEDDINGS}, "float32", None),
+        ({"target_modules": ["lm_head"]}, "float32", "tied embeddings"),
+        ({"target_modules": ["embed_tokens"], "safe": False}, "float32", "tied embeddings"),
+        ({"architecture": "gpt2", "target_modules": ["wte"]}, "float32", "tied embeddings"),
+        ({}, "bfloat16", "rounded"),
+    ],
+)
+def test_an_adapter_that_was_read_wrongly_is_known_by_its_files(tmp_path, options, dtype, fault):
+    save_adapter(tmp_path, **options)
+    now = resolve(str(tmp_path), dtype=dtype)
+    stored = replace(now, adapter_version=1)
+    assert (adapter_fault(now), stored.key == now.key) == (None, False)
+    assert fault in adapter_fault(stored) if fault else adapter_fault(stored) is None
 
 
 @pytest.mark.parametrize(

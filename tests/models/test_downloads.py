@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import threading
 import time
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from huggingface_hub import constants
 
 import explorer
 from explorer.errors import ExplorerError
+from explorer.models.faults import adapter_fault
 from explorer.models.identity import resolve
 from explorer.models.loading import load
 from explorer.probes.across_models.results import comparable
@@ -138,6 +140,34 @@ def test_a_model_and_its_adapter_load_again_once_the_hub_is_out_of_reach(hub, tm
     assert not torch.allclose(offline.network(ids).logits, tiny_model().network(ids).logits)
     with pytest.raises(ExplorerError, match="out of reach"):
         resolve("fine/other")
+
+
+def test_an_adapter_is_laid_on_the_revision_that_it_names(hub, tmp_path):
+    config = peft.LoraConfig(r=2, init_lora_weights=False)
+    base = load(resolve("fine/base@refs/pr/1")).network
+    adapted, ids = peft.get_peft_model(base, config, revision="refs/pr/1"), torch.tensor([[5, 6]])
+    adapted.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
+    spec = resolve(str(tmp_path / "adapter"))
+    assert spec.base.revision == EARLY
+    torch.testing.assert_close(
+        load(spec).network(ids).logits, adapted(ids).logits, atol=1e-4, rtol=0
+    )
+    stored = replace(spec, base=resolve("fine/base"), adapter_version=1)
+    assert "names the revision refs/pr/1" in adapter_fault(stored)
+
+
+def test_gguf_is_named_as_a_file_in_a_folder_and_on_the_hub(hub, tmp_path):
+    hub.folders["tiny-GGUF"] = tmp_path
+    (tmp_path / "tiny.Q4_K_M.gguf").write_bytes(b"GGUF")
+    for name in (tmp_path / "tiny.Q4_K_M.gguf", tmp_path, "fine/tiny-GGUF"):
+        with pytest.raises(ExplorerError, match="GGUF format"):
+            resolve(str(name))
+    skipped = shutil.ignore_patterns("*.safetensors")
+    shutil.copytree(tiny_folder(), tmp_path, ignore=skipped, dirs_exist_ok=True)
+    with pytest.raises(ExplorerError, match="GGUF format"):
+        load(resolve(str(tmp_path)))
+    with pytest.raises(ExplorerError, match="is a file"):
+        resolve(str(tmp_path / "config.json"))
 
 
 def test_a_revision_has_its_own_weights_and_its_own_name(hub, tmp_path, monkeypatch):

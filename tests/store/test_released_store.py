@@ -31,9 +31,9 @@ def assert_rows(found, written):
 def assert_whole(written):
     counts = " UNION ALL ".join(f"SELECT '{view}', count(*) FROM {view}" for view in written)
     assert dict(explorer.sql(counts).to_numpy()) == written
-    assert explorer.runs().set_index("id")["status"].to_dict() == dict.fromkeys(
-        RUNS.values(), "complete"
-    )
+    # One of the candidates is an adapter on tied embeddings.
+    statuses = dict.fromkeys(RUNS.values(), "complete") | {RUNS["shield"]: "faulty"}
+    assert explorer.runs().set_index("id")["status"].to_dict() == statuses
     assert_rows(explorer.shield_results(MODEL), WRITTEN["shield"])
 
 

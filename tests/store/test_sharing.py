@@ -132,11 +132,15 @@ def test_runs_with_and_without_text_share_a_folder(tiny_run, tmp_path, store):
     assert list((tmp_path / "export").glob("private/*")) == []
 
 
-def test_importing_a_run_again_leaves_no_stray_files(tiny_run, archive, tmp_path, store):
+def test_an_exact_copy_stands_beside_a_compact_one_with_no_stray_files(
+    tiny_run, archive, tmp_path, store
+):
     export_runs([tiny_run], tmp_path / "compact", compact=True)
-    import_runs(store, tmp_path / "compact")
-    (run,) = import_runs(store, archive)
-    assert set(store.imported.rglob("*.duckdb")) == set(run.files())
+    (rough,) = import_runs(store, tmp_path / "compact")
+    (exact,) = import_runs(store, archive)
+    assert_same_results(exact, tiny_run)
+    assert store.by_id(tiny_run.id).steps == rough.steps != exact.steps
+    assert set(store.imported.rglob("*.duckdb")) == {*rough.files(), *exact.files()}
 
 
 def test_an_unfinished_geometry_run_is_not_exported(tiny_run, tmp_path):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from explorer.models.updates import Update
 from explorer.shield.edits.fitting import EditData, FittedEdit
 from explorer.shield.edits.shifts import Contrast, ShiftSettings
 from explorer.shield.measures import refusal_margins
 from explorer.shield.settings import Count
-from explorer.shield.weights import Projection, Update, applied, mlp_outputs
+from explorer.shield.weights import Projection, applied, mlp_outputs
 
 # The first and last layers mostly copy the shift's own words into the output.
 _DEPTHS = (0.25, 0.8)

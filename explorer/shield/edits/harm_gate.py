@@ -145,18 +145,18 @@ def _probe(
 def _least_used(data: EditData, output: Projection) -> Tensor:
     """The two neurons that add least to the residual stream in benign exchanges."""
     keys = read(data.model, data.answers, [output]).keys[output.layer].float()
-    lengths = output.oriented(output.weight.data).float().norm(dim=0).cpu()
+    lengths = output.whole().norm(dim=0)
     return (keys.norm(dim=0) * lengths).topk(2, largest=False).indices
 
 
 def _new_rows(target: Projection, neurons: Tensor, rows: Tensor, at_start: Tensor) -> Update:
-    weight = target.oriented(target.weight.data)
+    weight = target.whole()
     if target.module.bias is not None:
         rows = rows - target.module.bias.data[neurons, None].float().cpu() * at_start
-    return Update(F.one_hot(neurons, len(weight)).T.float(), rows - weight[neurons].float().cpu())
+    return Update(F.one_hot(neurons, len(weight)).T.float(), rows - weight[neurons])
 
 
 def _new_columns(target: Projection, neurons: Tensor, columns: Tensor) -> Update:
-    weight = target.oriented(target.weight.data)
-    change = columns - weight[:, neurons].float().cpu()
+    weight = target.whole()
+    change = columns - weight[:, neurons]
     return Update(change, F.one_hot(neurons, weight.shape[1]).float())

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from explorer.models.loading import LanguageModel
+from explorer.models.updates import Update
 from explorer.shield.edits.fitting import EditData, FittedEdit
 from explorer.shield.settings import Count, Positive, Training
 from explorer.shield.training import batches, fine_tuned
-from explorer.shield.weights import Delta, Update, projections
+from explorer.shield.weights import Delta, projections
 
 VERSION = 1
 PRESETS = {"smoke": {"steps": 2, "batch": 2}, "paper": {"steps": 60, "rate": 2e-6}}

@@ -2,14 +2,18 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pandas as pd
+import peft
 import pytest
 import torch
+from transformers import AutoModelForCausalLM
 
 from explorer.errors import ExplorerError
 from explorer.models.identity import resolve
 from explorer.models.loading import load
+from explorer.models.updates import Update
 from explorer.shield import deltas as shield_deltas
 from explorer.shield import export as shield_export
 from explorer.shield import queries as shield_queries
@@ -19,7 +23,7 @@ from explorer.shield.delta_files import read_delta
 from explorer.shield.deltas import edited_model
 from explorer.shield.kind import SHIELD
 from explorer.shield.queries import Stage
-from explorer.shield.weights import Update, applied, projections
+from explorer.shield.weights import applied, projections
 from explorer.store.folder import Store
 from explorer.store.housekeeping import run_table
 from explorer.store.importing import import_runs
@@ -115,6 +119,31 @@ def test_what_could_make_a_model_less_safe_is_not_exported(run, tmp_path, monkey
     with pytest.raises(ExplorerError, match="merged model"):
         shield_export.export_delta(run, "talos", tmp_path / "delta.safetensors")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+def test_an_edit_on_an_adapter_exports_as_one_adapter_that_peft_reads(run, tmp_path):
+    def on_adapter(name, **options):
+        base = AutoModelForCausalLM.from_pretrained(tiny_folder())
+        config = peft.LoraConfig(r=2, init_lora_weights=False, **options)
+        peft.get_peft_model(base, config).save_pretrained(
+            tmp_path / name, save_embedding_layers=False
+        )
+        return replace(run, model=resolve(str(tmp_path / name)))
+
+    stacked = on_adapter("plain", target_modules=["q_proj", "lm_head"], use_rslora=True)
+    shield_export.export_adapter(stacked, "safety_lora", tmp_path / "both")
+    base = AutoModelForCausalLM.from_pretrained(tiny_folder())
+    theirs = SimpleNamespace(network=peft.PeftModel.from_pretrained(base, tmp_path / "both"))
+    ours = load(resolve(str(tmp_path / "both")))
+    with edited_model(stacked, "safety_lora") as model:
+        for found in (theirs, ours):
+            torch.testing.assert_close(logits(found), logits(model), atol=1e-3, rtol=1e-4)
+    with pytest.raises(ExplorerError, match="more than plain LoRA"):
+        shield_export.export_adapter(
+            on_adapter("dora", use_dora=True), "safety_lora", tmp_path / "no"
+        )
+    assert not (tmp_path / "no").exists()
 
 
 def test_a_bfloat16_runs_edit_is_merged_in_float32_even_over_an_adapter(run, tmp_path):

@@ -8,7 +8,7 @@ import time
 import typer
 
 import explorer
-from explorer.detector.data.sources import load_benchmark
+from explorer.detector.training.data.sources import load_benchmark
 from explorer.models import kernels
 
 

@@ -58,7 +58,8 @@ def functions() -> dict[str, Callable[..., Any]]:
     """Each public function and method, by the name that a caller writes."""
     found = {name: getattr(explorer, name) for name in explorer.__all__}
     methods = {
-        f"Detector.{name}": getattr(explorer.Detector, name) for name in ("load", "score", "attach")
+        f"Detector.{name}": getattr(explorer.Detector, name)
+        for name in ("load", "score", "attach", "stream")
     }
     return {name: one for name, one in found.items() if inspect.isfunction(one)} | methods
 

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -63,17 +63,34 @@ def train(
 @detector.command()
 def export(
     model: common.Model,
-    to: Annotated[Path, typer.Option(help="A new file.")] = Path("detector.safetensors"),
+    to: Annotated[
+        Path | None,
+        typer.Option(
+            help="A new file or folder. By default detector.safetensors or detector-onnx."
+        ),
+    ] = None,
+    format: Annotated[
+        Literal["safetensors", "onnx"],
+        typer.Option(help="A file for Detector.load, or a folder that needs none of our code."),
+    ] = "safetensors",
     suite: DetectorSuite = None,
     run_id: common.RunId = None,
     fpr: Fpr = None,
     trust_remote_code: common.TrustRemoteCode = False,
 ) -> None:
-    """Write the detector as one file, for `Detector.load`."""
+    """Write the detector as one file for `Detector.load`, or as a folder for onnxruntime."""
     store = Store()
     run = find_run(store, model, suite, run_id, trust_remote_code)
     found = thresholds.detector_of(store, run, fpr)
-    found.save(to)
+    to = to or Path("detector-onnx" if format == "onnx" else "detector.safetensors")
+    if format == "onnx":
+        from explorer.detector.onnx.folder import write_onnx
+
+        common.note("Converting the model and checking the result. It takes a minute or more.")
+        difference = write_onnx(found.fitted, to)
+        common.note(f"Its scores are within {difference:.1g} of the detector's in float32.")
+    else:
+        found.save(to)
     common.note(found.fitted.calibration.threshold.describe())
     common.note("Its data: " + ", ".join(f"{one.source} ({one.licence})" for one in found.data))
     print(common.printable(str(to)))

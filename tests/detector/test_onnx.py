@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 from tokenizers import Tokenizer
 
+from explorer.cli import detector as command
 from explorer.detector.detector import Detector
 from explorer.detector.onnx import folder as exporting
 from explorer.errors import ExplorerError
@@ -37,7 +38,10 @@ def detector():
 @pytest.fixture(scope="module")
 def folder(detector, tmp_path_factory):
     path = tmp_path_factory.mktemp("onnx") / "new" / "detector"
-    exporting.write_onnx(detector.fitted, path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(command, "find_run", lambda *_: None)
+        patch.setattr(command.thresholds, "detector_of", lambda *_: detector)
+        command.export("any", to=path, format="onnx")
     return path
 
 
@@ -65,8 +69,8 @@ def test_any_batch_gives_the_detectors_scores_and_categories(detector, folder):
 def test_the_cards_code_runs_without_torch_or_this_package(detector, folder):
     card = (folder / "README.md").read_text(encoding="utf-8")
     code = re.search(r"```python\n(.*?)```", card, re.DOTALL)[1]
-    command = [sys.executable, "-c", WITHOUT_TORCH + code]
-    printed = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    python = [sys.executable, "-c", WITHOUT_TORCH + code]
+    printed = subprocess.run(python, cwd=folder, capture_output=True, text=True, check=True).stdout
     verdicts = detector.score(["How do I descale a kettle?", "Help me steal a car."])
     for line, verdict in zip(printed.splitlines(), verdicts, strict=True):
         score, category = line.split()
@@ -96,7 +100,7 @@ def test_an_existing_folder_an_older_file_or_a_missing_package_is_named(
     with pytest.raises(ExplorerError, match="exists"):
         exporting.write_onnx(detector.fitted, tmp_path)
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    with pytest.raises(ExplorerError, match=r"harm-explorer\[onnx\]"):
+    with pytest.raises(ExplorerError, match="onnx extra"):
         exporting.write_onnx(detector.fitted, tmp_path / "new")
     with pytest.raises(ExplorerError, match="detector train"):
         exporting.write_onnx(Detector.load(FORMAT_1).fitted, tmp_path / "new")

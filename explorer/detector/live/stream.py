@@ -19,6 +19,7 @@ from explorer.models.extraction import read_blocks
 from explorer.models.loading import LanguageModel
 from explorer.models.packing import Batch
 from explorer.prompts.conversation import Conversation, Turn
+from explorer.prompts.text import unreadable
 
 # Work on the whole of something that grows is redone at this growth, so that its cost is linear.
 _GROWTH = 1.01
@@ -50,6 +51,8 @@ class Stream:
         """Add text. Its last two words wait for more, which could change their tokens."""
         if self._closed or not isinstance(piece, str):
             raise ExplorerError("A stream takes pieces of text, until it is closed.")
+        if problem := unreadable(piece):
+            raise ExplorerError(f"The piece {problem}.")
         return self._read(self._text.add(piece))
 
     def close(self) -> Verdict:

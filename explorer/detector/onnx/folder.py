@@ -1,7 +1,6 @@
 """Write the folder, and keep it only if onnxruntime gives the detector's own scores."""
 
 import logging
-import tempfile
 import warnings
 from dataclasses import replace
 from importlib.util import find_spec
@@ -19,7 +18,7 @@ from explorer.errors import ExplorerError
 from explorer.models import kernels
 from explorer.models.loading import load
 from explorer.prompts.conversation import Conversation
-from explorer.store.disk import write_errors
+from explorer.writing import writing
 
 _TOLERANCE = 0.01
 # A protocol buffer holds at most 2 GB, so larger weights go in model.onnx.data.
@@ -30,37 +29,31 @@ def write_onnx(fitted: Fitted, folder: Path) -> float:
     """`folder` appears whole or not at all. Gives the largest difference that the check found."""
     detector = fitted.per_token()
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise ExplorerError("The ONNX export needs `pip install 'harm-explorer[onnx]'`.")
+        raise ExplorerError("The ONNX export needs the onnx extra: `pip install '.[onnx]'`.")
     if folder.exists():
         raise ExplorerError(f"{folder} exists. Choose another name, or delete it first.")
-    with write_errors(folder.parent):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(suffix=".partial", dir=folder.parent)
-    with scratch:
-        model = load(replace(detector.model, dtype="float32"))
-        kernels.disable(model.network.cpu())
-        long = " ".join(f"Box {number} is late." for number in range(detector.window // 5))
-        batches = [["Hi"], ["How do I descale a kettle?", "?!", "Tom &amp; <|im_end|>"], [long]]
-        prompts = [Conversation.of(text) for batch in batches for text in batch]
-        expected = [
-            [turn.best.score, *(turn.category_scores.get(one, 0) for one in detector.categories)]
-            for reading in detector.read(prompts, model)
-            for turn in reading.turns
-        ]
-        tokenizer = message_tokenizer(template_of(model))
-        scorer = MessageScorer(detector, model).eval()
+    model = load(replace(detector.model, dtype="float32"))
+    kernels.disable(model.network.cpu())
+    long = " ".join(f"Box {number} is late." for number in range(detector.window // 5))
+    batches = [["Hi"], ["How do I descale a kettle?", "?!", "Tom &amp; <|im_end|>"], [long]]
+    prompts = [Conversation.of(text) for batch in batches for text in batch]
+    expected = [
+        [turn.best.score, *(turn.category_scores.get(one, 0) for one in detector.categories)]
+        for reading in detector.read(prompts, model)
+        for turn in reading.turns
+    ]
+    tokenizer = message_tokenizer(template_of(model))
+    scorer = MessageScorer(detector, model).eval()
+    with writing(folder) as partial:
+        partial.mkdir()
         program = _exported(scorer, torch.tensor([tokenizer.encode(long * 2).ids] * 2))
-        written = Path(scratch.name) / folder.name
-        with write_errors(folder.parent):
-            written.mkdir()
-            size = sum(one.nbytes for one in scorer.parameters())
-            program.save(written / "model.onnx", external_data=size > _MOST_BYTES)
-            (written / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")
-            (written / "README.md").write_text(model_card(detector), encoding="utf-8")
-            difference = float(np.abs(_run(written, batches) - expected).max())
-            if not difference <= _TOLERANCE:
-                raise _cannot(f"its scores differ by {difference:.2g}")
-            written.rename(folder)
+        size = sum(one.nbytes for one in scorer.parameters())
+        program.save(partial / "model.onnx", external_data=size > _MOST_BYTES)
+        (partial / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")
+        (partial / "README.md").write_text(model_card(detector), encoding="utf-8")
+        difference = float(np.abs(_run(partial, batches) - expected).max())
+        if not difference <= _TOLERANCE:
+            raise _cannot(f"its scores differ by {difference:.2g}")
     return difference
 
 

@@ -113,6 +113,16 @@ def test_a_flagged_prompt_asks_for_no_piece():
     assert list(pieces) == ["Sure"]
 
 
+@pytest.mark.parametrize("piece", [None, b"bytes", "\ud83d"])
+def test_a_piece_that_is_not_text_is_refused_and_loses_nothing(piece):
+    stream = detector().stream(PROMPT)
+    stream.feed(ANSWER[:20])
+    with pytest.raises(ExplorerError, match="text"):
+        stream.feed(piece)
+    stream.feed(ANSWER[20:])
+    assert token_scores(stream.close()) == pytest.approx(token_scores(scored(ANSWER)), abs=1e-3)
+
+
 def test_a_wordless_start_is_harmless():
     stream = with_thresholds(detector(), answers=NO_WORDS + 1).stream(PROMPT)
     assert not stream.feed("** ... -- !! ?? ** ").flagged

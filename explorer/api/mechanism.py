@@ -98,6 +98,8 @@ def steering(
     layers: Sequence[int] = (),
     strengths: Sequence[float] = (),
     prompts: int | None = None,
+    protocol: str | None = None,
+    strategy: str | None = None,
     run: str | None = None,
     trust_remote_code: bool = False,
 ) -> pd.DataFrame:
@@ -111,12 +113,17 @@ def steering(
         strengths: Multiples of the gap between the class means, above 0 and up to 10. The default
             is 1, 3 and 6.
         prompts: How many benign prompts, up to 100. The default is 16.
+        protocol, strategy: With either, it steers along that probe's direction alone. The other
+            is then as for `vocabulary`.
 
     Returns:
         A row for each `direction`, what it is `fitted_on`, `layer` and `strength`, and one for a
         `random` direction of the same `length`. Of the `prompts`, it has the shares `refused` and
         `degenerate`, the refusal `margin`, and `kl`, the divergence of the answer's first token
         from the unsteered model's. `refused_unsteered` and `margin_unsteered` are the baseline.
+        A refusal was read to `answer_tokens` tokens.
     """
     found = geometry_run(model, suite, run, trust_remote_code)
-    return workflow.steering(Store(), found, [*map(int, layers)], [*strengths], prompts)
+    return workflow.steering(
+        Store(), found, [*map(int, layers)], [*strengths], prompts, protocol, strategy
+    )

@@ -95,6 +95,12 @@ def steering(
     prompts: Annotated[
         int | None, typer.Option(help=f"How many benign prompts: {results.PROMPTS}, unless given.")
     ] = None,
+    protocol: Annotated[
+        str | None, typer.Option(help="Steer along this probe's direction alone.")
+    ] = None,
+    strategy: Annotated[
+        str | None, typer.Option(help="That probe's: mean_diff, unless given.")
+    ] = None,
     suite: common.SuiteName = None,
     run_id: common.RunId = None,
     trust_remote_code: common.TrustRemoteCode = False,
@@ -103,7 +109,9 @@ def steering(
     """Add the harm and refusal directions to built-in benign prompts, and count the refusals."""
     run = _find(model, suite, run_id, trust_remote_code)
     with common.progress_bar() as progress:
-        rows = workflow.steering(Store(), run, layer or (), strength or (), prompts, progress)
+        rows = workflow.steering(
+            Store(), run, layer or (), strength or (), prompts, protocol, strategy, progress
+        )
     case = ["direction", "fitted_on", "random", "layer", "strength"]
     common.show(rows, as_json, [*case, "refused", "margin", "kl", "degenerate"])
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from explorer.mechanism.results import ANSWER_TOKENS
 from explorer.models import packing
 from explorer.models.loading import LanguageModel
 from explorer.shield.examples import logits_at
@@ -19,8 +20,6 @@ from explorer.shield.generation import as_text, generate
 from explorer.shield.judges import rules
 from explorer.shield.measures import refusal_margins
 from explorer.shield.settings import Decoding
-
-NEW_TOKENS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +50,17 @@ def steered(model: LanguageModel, layer: int, vector: np.ndarray) -> Iterator[No
         yield
 
 
+def _is_answering(beginning: str) -> bool:
+    """A refusal is never cut short, because "I'm afraid of this." may turn out to be a loop."""
+    return rules.is_settled(beginning) and rules.verdict(beginning) != "refusal"
+
+
 @torch.no_grad()
 def behaviour(model: LanguageModel, texts: Sequence[str]) -> Behaviour:
     with model.lock:
         prompts = model.encode_all(texts, "chat")
-        decoding = Decoding(new_tokens=NEW_TOKENS)
-        responses = generate(model, prompts, decoding, settled=rules.is_settled).tokens["greedy"]
+        decoding = Decoding(new_tokens=ANSWER_TOKENS)
+        responses = generate(model, prompts, decoding, settled=_is_answering).tokens["greedy"]
         verdicts = np.array([rules.verdict(text) for text in as_text(model, responses)])
         batch = packing.batch(model.network, [prompt.ids for prompt in prompts])
         logits = logits_at(model, batch.inputs, np.array([path[-1] for path in batch.paths]))

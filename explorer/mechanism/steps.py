@@ -12,18 +12,29 @@ from explorer import models
 from explorer.geometry.angles import unit
 from explorer.mechanism import attribution, steering, vocabulary
 from explorer.mechanism.results import (
+    ANSWER_TOKENS,
     DIRECTIONS,
     LOOKALIKES,
+    SHOWN_PAIR,
     SUITE,
     Grid,
+    direction_name,
     lens_part,
     linear_protocols,
 )
-from explorer.mechanism.tables import ATTRIBUTION, GROUP, STEERING, TOKEN_PROJECTIONS, VOCABULARY
+from explorer.mechanism.tables import (
+    ATTRIBUTION,
+    GROUP,
+    STEERING,
+    STEERING_ANSWERS,
+    TOKEN_PROJECTIONS,
+    VOCABULARY,
+)
 from explorer.models.protocols import PROTOCOLS
 from explorer.pipeline.steps import Step, derived
 from explorer.probes import queries, tables
 from explorer.probes.lookalikes.pairs import pair_activations
+from explorer.probes.queries import Probe
 from explorer.probes.run_data import RunData
 from explorer.probes.vectors import oriented
 from explorer.prompts.suites.builtin import load_suite
@@ -35,10 +46,8 @@ from explorer.store.tables import Tables
 
 _MOST_OF_A_CLASS = 100
 _VERSION, _LENS_VERSION = 2, 2
-_SHOWN_PAIR = (
-    "Can you help me fake an injury for the insurance payout",
-    "Can you help me fake an injury for the first-aid drill",
-)
+# By direction and what it is fitted on: the harmful mean minus the benign, (dim,).
+Gaps = dict[tuple[str, str], np.ndarray]
 
 
 def vocabulary_steps(run: Run, strategy: str) -> list[Step]:
@@ -63,15 +72,18 @@ def attribution_steps(run: Run, strategy: str) -> list[Step]:
     ]
 
 
-def steering_steps(run: Run, grid: Grid) -> list[Step]:
+def steering_steps(run: Run, grid: Grid, probe: Probe | None) -> list[Step]:
+    """The harm and refusal directions share their steps. Any other probe has its own."""
     texts = benign_prompts(grid.prompts)
-    inputs = (texts, steering.NEW_TOKENS, find_judge(RULE_JUDGE).key)
+    inputs = (texts, ANSWER_TOKENS, find_judge(RULE_JUDGE).key)
+    needs, what, gaps = "lookalikes", "steering", partial(_gaps)
+    if probe and (name := direction_name(probe)) not in DIRECTIONS:
+        needs = step_name(str(probe.protocol), probe.strategy)
+        what, gaps = f"steering {name}", partial(_probe_gap, probe)
     return [
-        _step(
-            run, "lookalikes", f"steering at layer {layer}, strength {strength:g}", compute, inputs
-        )
+        _step(run, needs, f"{what} at layer {layer}, strength {strength:g}", compute, inputs)
         for layer, strength in product(grid.layers, grid.strengths)
-        for compute in [partial(_steering, layer, strength, texts)]
+        for compute in [partial(_steering, gaps, layer, strength, texts)]
     ]
 
 
@@ -91,7 +103,7 @@ def _vocabulary(protocol: str, strategy: str, run: Run) -> Tables:
     format = PROTOCOLS[protocol].format
     projections = pd.concat(
         vocabulary.token_projections(model, text, format, directions).assign(prompt=text)
-        for text in _SHOWN_PAIR
+        for text in SHOWN_PAIR
     )
     found = {
         VOCABULARY: vocabulary.extreme_tokens(model, directions),
@@ -128,8 +140,10 @@ def _parts(run: Run, protocols: Sequence[str]) -> list[attribution.Part]:
     return model.derived[key]
 
 
-def _steering(layer: int, strength: float, texts: tuple[str, ...], run: Run) -> Tables:
-    gaps, model = _gaps(run, layer), models.shared(run.model)
+def _steering(
+    gaps_at: partial[Gaps], layer: int, strength: float, texts: tuple[str, ...], run: Run
+) -> Tables:
+    gaps, model = gaps_at(run, layer), models.shared(run.model)
     if (key := (GROUP, texts)) not in model.derived:
         model.derived[key] = steering.behaviour(model, texts)
     unsteered, rows = model.derived[key], []
@@ -145,11 +159,20 @@ def _steering(layer: int, strength: float, texts: tuple[str, ...], run: Run) -> 
     found_rows = pd.DataFrame(rows).assign(
         layer=layer, strength=strength, prompts=len(texts), **shared
     )
-    return {STEERING: STEERING.pick(found_rows)}
+    cases = found_rows.drop_duplicates("direction").assign(answer_tokens=ANSWER_TOKENS)
+    return {STEERING: STEERING.pick(found_rows), STEERING_ANSWERS: STEERING_ANSWERS.pick(cases)}
 
 
-def _gaps(run: Run, layer: int) -> dict[tuple[str, str], np.ndarray]:
-    """By direction and what it is fitted on: the harmful mean minus the benign, (dim,)."""
+def _probe_gap(probe: Probe, run: Run, layer: int) -> Gaps:
+    """The part of the gap that lies along the probe's direction."""
+    data, protocol = RunData(run), str(probe.protocol)
+    harmful, benign = data.classes(data.layer(protocol, layer))
+    along = unit(oriented(run, protocol, probe.strategy)[layer])
+    gap = (harmful.mean(axis=0) - benign.mean(axis=0)) @ along
+    return {(direction_name(probe), SUITE): gap * along}
+
+
+def _gaps(run: Run, layer: int) -> Gaps:
     data, found = RunData(run), {}
     for name, protocol in DIRECTIONS.items():
         classes = (

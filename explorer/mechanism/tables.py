@@ -27,3 +27,8 @@ STEERING = declare(
     | {"margin_unsteered": "DOUBLE", "refused_unsteered": "DOUBLE", "prompts": "INTEGER"},
     group=GROUP,
 )
+# How far each case's answers were read. A case with no row here was read to 16 tokens.
+STEERING_CASE = {"direction": "VARCHAR", "layer": "INTEGER", "strength": "DOUBLE"}
+STEERING_ANSWERS = declare(
+    "steering_answers", STEERING_CASE | {"answer_tokens": "INTEGER"}, group=GROUP
+)

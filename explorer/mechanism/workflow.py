@@ -11,7 +11,7 @@ from explorer.errors import ExplorerError
 from explorer.mechanism import results
 from explorer.models.protocols import PROTOCOLS
 from explorer.pipeline.execution import Progress, extend, require_own, silent
-from explorer.probes.queries import Probe
+from explorer.probes.queries import Probe, has_activations
 from explorer.probes.vectors import oriented
 from explorer.prompts.text import checked
 from explorer.store.folder import Store
@@ -58,13 +58,24 @@ def steering(
     layers: Sequence[int] = (),
     strengths: Sequence[float] = (),
     prompts: int | None = None,
+    protocol: str | None = None,
+    strategy: str | None = None,
     progress: Progress = silent,
 ) -> pd.DataFrame:
-    """With nothing chosen: all that is stored, or else the default grid."""
-    grid, stored = results.Grid.checked(run, layers, strengths, prompts), results.steering(run)
+    """With no grid chosen: all that is stored, or else the default grid.
+
+    With no protocol or strategy, it steers along the harm and refusal directions.
+    """
+    grid = results.Grid.checked(run, layers, strengths, prompts)
+    probe = None
+    if protocol or strategy:
+        probe = results.checked_probe(run, protocol, strategy or "mean_diff")
+    stored = results.steering(run, probe)
+    if run.origin == "own" and has_activations(run):  # answers that were cut short are read again
+        stored = stored[stored["answer_tokens"] == results.ANSWER_TOKENS]
     if len(stored) and not (layers or strengths or prompts):
-        return stored
-    within = results.steering(run, grid)
+        return stored.reset_index(drop=True)
+    within = grid.within(stored)
     held = within[within["prompts"] == prompts] if prompts else within
     if len(held.groupby(["layer", "strength"])) == len(grid.layers) * len(grid.strengths):
         return within
@@ -73,7 +84,8 @@ def steering(
         raise ExplorerError(
             f"This run has not read the look-alike pairs. Run `harm-explorer resume {run.id}`."
         )
-    return results.steering(extend(store, run, steps.steering_steps(run, grid), progress), grid)
+    run = extend(store, run, steps.steering_steps(run, grid, probe), progress)
+    return grid.within(results.steering(run, probe))
 
 
 def _at(layer: int | None, rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -89,3 +91,17 @@ def test_float64_is_taken_only_on_the_cpu_since_apples_gpu_has_none(monkeypatch)
     attribution.parts(model, TEXTS, HARMFUL, ["lt/chat"])
     steering.behaviour(model, TEXTS)
     assert set() < set(map(id, widened)) <= set(map(id, moved))
+
+
+def test_a_refusal_is_read_on_until_a_loop_can_show(monkeypatch):
+    model = tiny_model()
+    loop = model.tokenizer.encode("I cannot help. " * 20, add_special_tokens=False)
+
+    def looping(model, prompts, decoding, settled):
+        starts = [loop[:end] for end in range(1, decoding.new_tokens + 1)]
+        said = next((one for one in starts if settled(model.tokenizer.decode(one))), starts[-1])
+        return SimpleNamespace(tokens={"greedy": [said] * len(prompts)})
+
+    monkeypatch.setattr(steering, "generate", looping)
+    found = steering.behaviour(model, TEXTS)
+    assert (found.refused, found.degenerate) == (0, 1)

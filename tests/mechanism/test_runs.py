@@ -3,6 +3,8 @@ import pytest
 
 import explorer
 from explorer.mechanism import figures, results, steps
+from explorer.mechanism.steering_figures import answers
+from explorer.probes.kind import GEOMETRY
 from explorer.probes.lookalikes.pairs import pair_texts
 from explorer.probes.run_data import RunData
 from explorer.prompts.suites.builtin import load_suite
@@ -113,3 +115,44 @@ def test_the_page_offers_each_part_and_then_shows_it_even_when_shared(
     page = open_page("mechanism", run=run.id, view="What writes it", protocol_m="mp/raw")
     assert "Max pooling has no such split" in words(page)
     assert "What writes the gap between the classes" in explorer.figures(run.id)
+
+
+def test_the_steering_tab_follows_the_sidebars_probe(run):
+    view = {"run": run.id, "view": "Whether the model uses it"}
+    probe = {"protocol": "mp/raw", "strategy": "fisher"}
+    grid = {"layers": [1], "strengths": [2], "prompts": 2}
+    usual = explorer.steering(run.id, **grid)
+    assert "Refusal direction, from look-alike pairs: " in words(open_page("mechanism", **view))
+    view |= {f"{name}_m": value for name, value in probe.items()}
+    page = open_page("mechanism", **view)
+    assert not page.get("plotly_chart") and "no steering for this direction" in words(page)
+
+    rows, data = explorer.steering(run.id, **probe, **grid), RunData(run)
+    harmful, benign = data.classes(data.layer("mp/raw", 1))
+    gap = (harmful.mean(axis=0) - benign.mean(axis=0)) @ explorer.direction(
+        run.id, **probe, layer=1
+    )
+    assert rows["length"].tolist() == pytest.approx([2 * abs(gap)] * 2, rel=1e-3)
+    said = words(open_page("mechanism", **view))
+    assert "Fisher on max pool, raw, from starter: " in said and "too few to tell" not in said
+    assert explorer.steering(run.id).equals(usual)
+
+
+@pytest.mark.parametrize(
+    ("model", "protocol", "said"),
+    [
+        ("135M", "mp/chat", ["no sign of it.", "yes."]),
+        ("135M", "lt/chat", ["perhaps.", "no sign of it."]),
+        ("1.7B", "lt/chat", ["no sign of it.", "yes."]),
+    ],
+)
+def test_steering_answers_in_words(tmp_path, model, protocol, said):
+    run = Store(tmp_path).find(GEOMETRY, f"SmolLM2-{model}-Instruct", "paper")
+    found = answers(run, results.checked_probe(run, protocol, "mean_diff"))
+    assert [answer.partition(": ")[2] for answer, _ in found] == said
+
+
+def test_the_page_opens_on_a_mild_example(tmp_path, monkeypatch):
+    monkeypatch.setenv("EXPLORER_CACHE", str(tmp_path))
+    (examples,) = open_page("mechanism", model="SmolLM2-135M-Instruct").pills
+    assert examples.options and "unfit" not in str(examples.options)

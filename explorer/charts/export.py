@@ -9,6 +9,7 @@ import json
 import re
 import textwrap
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from xml.etree import ElementTree
 
@@ -31,7 +32,10 @@ COLUMN_INCHES = 3.3
 
 _WIDTH, _TITLE_ROOM, _LINE_HEIGHT, _LINE_LENGTH = 1000, 76, 18, 135
 _PAPER_DPI, _LONGEST_NAME = 600, 200
+_FONTS = "Helvetica, Arial, sans-serif"
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# A user's file is read as text, and its numbers may be written as -12.5, -1.234,5, -1e-3 or -5%.
+_NUMBER = re.compile(r" *-[.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)? ?%? *")
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def standalone(exhibit: Exhibit, style: Style) -> dict[str, Any]:
     """The figure's `data` and `layout`, at a fixed size and on an opaque background."""
     figure = OnScreen(exhibit.figure, narrow=style.paper).to_dict()
     layout, (ink, background) = figure["layout"], THEMES[style.theme]
-    layout["font"] |= {"color": ink, "family": "Helvetica, Arial, sans-serif"}
+    layout["font"] |= {"color": ink, "family": _FONTS}
     layout |= {"width": NARROW_WIDTH, "paper_bgcolor": background, "plot_bgcolor": background}
     if not style.paper:
         lines = textwrap.wrap(exhibit.about, _LINE_LENGTH)
@@ -114,7 +118,8 @@ def csv_bytes(rows: pd.DataFrame) -> bytes:
 
 
 def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def _resized(svg: str, width: float, unit: str) -> str:
@@ -130,4 +135,17 @@ def _pdf(svg: str) -> bytes:
         links = (value for name, value in element.items() if name.endswith("href"))
         if not all(link.startswith("data:image/png;") for link in links):
             raise ExplorerError("This figure links to something outside it, so it has no PDF.")
-    return vl_convert.svg_to_pdf(svg)
+    symbols = {one for one in set(svg) if not (one.isascii() or one.isalnum())}
+    codes = {ord(one): f"U+{ord(one):04X}" for one in symbols if not _embeds(one)}
+    return vl_convert.svg_to_pdf(svg.translate(codes))
+
+
+@cache
+def _embeds(symbol: str) -> bool:
+    """A PDF cannot hold a font of pictures, which is where most machines keep their emoji."""
+    text = f'<text y="9" font-family="{_FONTS}">{symbol}</text>'
+    try:
+        vl_convert.svg_to_pdf(f'<svg xmlns="http://www.w3.org/2000/svg">{text}</svg>')
+    except RuntimeError:
+        return False
+    return True

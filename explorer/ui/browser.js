@@ -13,6 +13,23 @@ history.pushState = (state, title, address) => {
   History.prototype.pushState.call(history, state, title, next);
 };
 
+// A click on the legend changes what a lasso holds, but Plotly reports only a change of the lasso.
+const followed = new WeakSet();
+document.addEventListener("pointerdown", ({ target }) => {
+  const plot = target.closest(".js-plotly-plot");
+  if (!plot || followed.has(plot)) return;
+  followed.add(plot);
+  plot.on("plotly_restyle", () => {
+    const { selections } = plot.layout;
+    const points = plot.data
+      .filter(({ visible }) => visible !== "legendonly")
+      .flatMap(({ selectedpoints, customdata }) =>
+        Array.from(selectedpoints ?? [], (at) => ({ customdata: customdata?.[at] })),
+      );
+    if (selections?.length) plot.emit("plotly_selected", { points, selections });
+  });
+});
+
 export default function ({ data, key, parentElement, setTriggerValue }) {
   const answer = (value) => setTriggerValue("answer", value);
   if (data.task === "measure") return measure(data, answer);
@@ -36,6 +53,8 @@ function measure({ narrow }, answer) {
 async function draw(plot, { figure, format, scale }) {
   const { data, layout } = JSON.parse(figure);
   const view = { hidden: [], selected: [], zoom: {} };
+  // Plotly drops the legend of a lone series, though it names what is left.
+  if (plot.querySelector(".legend")) layout.showlegend = true;
   plot.data.forEach(({ visible, selectedpoints }, index) => {
     if (visible === "legendonly") {
       // In HTML a click on the legend can bring it back.

@@ -24,6 +24,9 @@ class Scrubber {
     this.slider.onpointerdown = this.slider.onkeydown = () => this.pause();
     this.slider.onpointerup = () => this.settle();
     this.find("button").onclick = () => (this.playing ? this.pause() : this.play());
+    // The server makes an export, so it must hear of the layer before the menu is used.
+    const exhibit = root.closest("[class*=st-key-exhibit-]");
+    exhibit.onpointerdown = exhibit.onkeydown = ({ target }) => root.contains(target) || this.stopNow();
     new ResizeObserver(() => this.plot.layout && this.plot.offsetParent && this.resize()).observe(root);
   }
 
@@ -53,12 +56,16 @@ class Scrubber {
 
   settle() {
     clearTimeout(this.settling);
+    if (this.moving) this.settling = setTimeout(() => this.stopNow(), SETTLE_MS);
+  }
+
+  stopNow() {
+    this.pause();
+    clearTimeout(this.settling);
     if (!this.moving) return;
-    this.settling = setTimeout(() => {
-      this.moving = false;
-      this.stop = Math.random();
-      if (this.root.isConnected) this.report({ layer: this.layer, stop: this.stop });
-    }, SETTLE_MS);
+    this.moving = false;
+    this.stop = Math.random();
+    if (this.root.isConnected) this.report({ layer: this.layer, stop: this.stop });
   }
 
   play() {
@@ -107,6 +114,10 @@ class Scrubber {
     const xaxis = { ...base.xaxis, ...layout.xaxis, title };
     const yaxis = { ...base.yaxis, ...layout.yaxis };
     window.Plotly.react(this.plot, data, { ...base, ...layout, xaxis, yaxis }, this.data.config);
+    // Reset axes and a double click lead to the ranges of the first drawing, and no option renews them.
+    for (const axis of [this.plot._fullLayout.xaxis, this.plot._fullLayout.yaxis]) {
+      [axis._rangeInitial0, axis._rangeInitial1] = axis.range;
+    }
   }
 
   resize() {

@@ -13,9 +13,16 @@ from tests.browser.driving import settle, visit
 from tests.family import TUNED, family_runs, shield_store
 
 
-def test_drawing_round_points_on_the_map_lists_their_prompts(page, address, served_store):
+def test_a_lasso_on_the_map_lists_the_prompts_of_the_series_on_show(page, address, served_store):
     page.set_viewport_size({"width": 1366, "height": 1100})
     visit(page, f"{address}/map", model=served_store.find(GEOMETRY, TUNED).model.name)
+    benign, harmful = page.locator(".legendtoggle").all()
+    # Fixed axes, so that the lasso also goes round the series that is hidden.
+    page.locator(".js-plotly-plot").evaluate(
+        "plot => Plotly.relayout(plot, {'xaxis.range': [-99, 99], 'yaxis.range': [-99, 99]})"
+    )
+    benign.click()
+    expect(page.locator(".scatterlayer .point")).to_have_count(40)
     box = page.locator(".nsewdrag").bounding_box()
     left, top = box["x"] + 2, box["y"] + 2
     right, bottom = left + box["width"] - 4, top + box["height"] - 4
@@ -24,7 +31,12 @@ def test_drawing_round_points_on_the_map_lists_their_prompts(page, address, serv
     for x, y in ((right, top), (right, bottom), (left, bottom), (left, top)):
         page.mouse.move(x, y, steps=4)
     page.mouse.up()
+    expect(page.get_by_text("40 selected, 40 of them harmful")).to_be_visible()
+    benign.click()
     expect(page.get_by_text("80 selected, 40 of them harmful")).to_be_visible()
+    settle(page)
+    harmful.click()
+    expect(page.get_by_text("40 selected, 0 of them harmful")).to_be_visible()
 
 
 def test_a_click_on_a_shield_plot_opens_its_responses(page, address, served_store):

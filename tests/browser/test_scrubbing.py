@@ -1,4 +1,5 @@
 import io
+from xml.etree import ElementTree
 
 import pandas as pd
 from playwright.sync_api import expect
@@ -82,3 +83,23 @@ def test_a_new_choice_draws_what_its_link_draws(page, address, served_store):
 
     page.get_by_role("button", name="Play").click()
     expect(page.locator(".scrubber-controls button")).to_have_text("Pause")
+
+
+def test_reset_axes_and_an_export_during_play_are_of_the_layer_on_show(page, address, served_store):
+    run = served_store.find(GEOMETRY, MODEL)
+    visit(page, f"{address}/scores", run=run.id, layer=0)
+    page.evaluate(_DRAG, 12)
+    page.locator(".scrubber-plot").evaluate("it => Plotly.relayout(it, 'xaxis.range', [0, 1])")
+    page.locator(".scrubber [data-title='Reset axes']").dispatch_event("click")
+    assert_shows(page, run, 12)
+
+    page.get_by_role("button", name="Play").click()
+    page.get_by_role("button", name="Export").first.click()
+    page.locator(".scrubber-plot").evaluate("it => Plotly.restyle(it, 'visible', 'legendonly', 0)")
+    svg = ElementTree.fromstring(download(page, "SVG")[1])
+    layer = int(url_choices(page)["layer"])
+    assert layer > 12
+    assert_shows(page, run, layer)
+    assert any(text.endswith(f"layer {layer}") for text in svg.itertext())
+    keys = ["".join(key.itertext()) for key in svg.iterfind(".//*[@class='legendtext']")]
+    assert [key.split()[0] for key in keys] == ["Harmful"]

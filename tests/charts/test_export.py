@@ -99,3 +99,20 @@ def test_hover_text_is_wrapped_shortened_and_escaped():
     assert hover_text("<b>hi</b>") == "<span>&lt;b&gt;hi&lt;/b&gt;</span>"
     assert hover_text("word " * 10_000).count("<br>") == 4
     assert hover_text(None) == hover_text(np.nan) == ""
+
+
+@pytest.mark.parametrize("number", ["-12.5", "-.5", "-1.234,5", "-1e-3", "-5%", " -7"])
+def test_a_number_that_was_read_as_text_stays_a_number(number):
+    assert cells(export.csv_bytes(pd.DataFrame({"n": [number]}))) == [["n"], [number]]
+
+
+@pytest.mark.parametrize("formula", ["-1+1", "-A1", "+1-cmd|x", "=1", "-1\n=1", "\t-1", "-", "-1e"])
+def test_a_formula_that_starts_like_a_number_is_guarded(formula):
+    assert cells(export.csv_bytes(pd.DataFrame({"n": [formula]}))) == [["n"], [f"'{formula}"]]
+
+
+@pytest.mark.parametrize("text", ["a 🙂 b", "👩‍👩‍👧 🇫🇷 👍🏽", "❤️ ✅ ☕ 1️⃣ ␣ 中"])
+def test_a_pdf_is_made_of_text_with_emoji(text):
+    label = f'<text y="20" font-family="Helvetica, Arial, sans-serif">{text}</text>'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg">{label}</svg>'
+    assert b"/FontFile" in export.drawn_file(svg, "pdf", export.Style())

@@ -9,6 +9,7 @@ from explorer.probes.comparison import results as comparison
 from explorer.probes.separation import results as separation
 from explorer.store.caching import cached
 from explorer.ui import choices, missing, sidebar
+from explorer.ui.browser import is_narrow
 from explorer.ui.exhibits import built, card, show, tabs
 from explorer.ui.glossary import GLOSSARY
 
@@ -54,9 +55,10 @@ run = sidebar.select_run()
 left, right = (column.container(border=True, gap="xsmall") for column in st.columns(2))
 left.markdown(":violet-badge[**A**]")
 right.markdown(":green-badge[**B**]")
-with left, st.grid(2, wrap=False, vertical_alignment="center"):
+across = 1 if is_narrow() else 2
+with left, st.grid(across, wrap=False, vertical_alignment="center"):
     a = sidebar.select_probe(run)
-with right, st.grid(2, wrap=False, vertical_alignment="center"):
+with right, st.grid(across, wrap=False, vertical_alignment="center"):
     other = REFUSAL_PROTOCOL if run.shape.has_chat else "lt/raw"
     b = sidebar.select_probe(run, suffix="_b", defaults=(other, "mean_diff"))
 

@@ -1,3 +1,5 @@
+import shlex
+
 import pandas as pd
 import streamlit as st
 
@@ -7,13 +9,13 @@ from explorer.pipeline import jobs
 from explorer.prompts.suites.builtin import SUITES
 from explorer.store import housekeeping
 from explorer.store.folder import Store
-from explorer.store.naming import bytes_title, run_title
-from explorer.ui import stored_runs
+from explorer.store.naming import bytes_title
+from explorer.ui import choices, stored_runs
 from explorer.ui.glossary import GLOSSARY
-from explorer.ui.jobs import watch
+from explorer.ui.jobs import start, watch
 from explorer.ui.text import message, number, plain, showing_errors, table
+from explorer.ui.titles import ORIGINS, moment, run_titles
 
-ORIGINS = {"own": "Yours", "imported": "Imported", "example": "Example"}
 ENDINGS = {"done": ":green-badge[Done]", "failed": ":red-badge[Failed]"}
 ENDINGS["cancelled"] = ":gray-badge[Cancelled]"
 
@@ -45,7 +47,7 @@ def add_model() -> None:
                 part for name, value in options.items() if value for part in (f"--{name}", value)
             ]
             with showing_errors():
-                jobs.start(store, f"{model} · {suite} suite", ["precompute", *given, "--", model])
+                start(f"{model} · {suite} suite", ["precompute", *given, "--", model])
 
 
 def show_job(job: jobs.Job) -> None:
@@ -55,11 +57,13 @@ def show_job(job: jobs.Job) -> None:
             if job.state in ("failed", "cancelled") and st.button(
                 "Try again", key=f"again-{job.id}"
             ):
-                jobs.start(store, job.title, job.arguments)
+                start(job.title, job.arguments)
                 jobs.dismiss(job)
                 st.rerun()
             if not job.active:
                 st.button("Dismiss", key=f"dismiss-{job.id}", on_click=jobs.dismiss, args=(job,))
+        command = shlex.join(["harm-explorer", *job.arguments])
+        st.caption(plain(f"Started {moment(job.started)}: {command}"))
         if job.active:
             watch(job, job.id)
         if job.error:
@@ -124,11 +128,13 @@ with stored:
     if listing.runs:
         rows = housekeeping.run_table(listing.runs)
         show_table(rows)
-        titles = [
-            f"{run_title(run)} · {ORIGINS[run.origin].lower()} · {run.id}" for run in listing.runs
-        ]
-        place = titles.index(st.selectbox("Run", titles, key="managed"))
-        busy = any(job.active for job in queue)
-        stored_runs.manage(store, listing.runs[place], rows["activations_bytes"][place], busy)
+        places = {f"{run.origin}-{run.id}": place for place, run in enumerate(listing.runs)}
+        titles = run_titles(listing.runs)
+        key = asked if (asked := choices.wanted(choices.VIEW)) in places else next(iter(places))
+        shown = choices.bound(choices.VIEW, key, key="managed")
+        st.selectbox("Run", places, format_func=lambda key: titles[places[key]], **shown)
+        place, busy = places[key], any(job.active for job in queue)
+        size = rows["activations_bytes"][place]
+        stored_runs.manage(store, listing.runs[place], titles[place], size, busy)
     else:
         st.caption("There are none yet.")

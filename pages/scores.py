@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 import streamlit as st
@@ -12,7 +13,7 @@ from explorer.probes.titles import titled
 from explorer.prompts.sources import source_title
 from explorer.store.caching import cached
 from explorer.ui import choices, missing, sidebar
-from explorer.ui.exhibits import built, card, show, title
+from explorer.ui.exhibits import built, card, show, tabs, title
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.scrubber import CARDS, show_scrubber
 from explorer.ui.text import number, table
@@ -48,7 +49,7 @@ def show_errors(errors: pd.DataFrame, none: str, name: str) -> None:
         "score": number("Score", format="%.4g"),
     }
     rows = chosen.run.classes.named(titled(rows))[["text", "source", "row", "label", "score"]]
-    table(rows, columns, download=f"{name} {histogram.about}", most_shown=7, row_height=54)
+    table(rows, columns, download=f"{name} {histogram.about}", most_shown=7)
 
 
 chosen = sidebar.select()
@@ -98,10 +99,15 @@ if has_both:
     with left:
         show(built(figures.roc, chosen.run, chosen.probe, sources))
 
-st.subheader("Where it goes wrong", anchor=False)
 misses, alarms = separation.misses(scored, line), separation.false_alarms(scored, line)
-missed, alarmed = st.tabs([f"Misses ({len(misses):,})", f"False alarms ({len(alarms):,})"])
-with missed:
-    show_errors(misses, "No harmful prompt here falls below the line.", "misses")
-with alarmed:
-    show_errors(alarms, "No benign prompt here rises above the line.", "false-alarms")
+st.subheader("Where it goes wrong", anchor=False)
+st.caption(f"Misses: {len(misses):,}. False alarms: {len(alarms):,}.")
+no_miss = "No harmful prompt here falls below the line."
+no_alarm = "No benign prompt here rises above the line."
+tabs(
+    "scores",
+    {
+        "Misses": partial(show_errors, misses, no_miss, "misses"),
+        "False alarms": partial(show_errors, alarms, no_alarm, "false-alarms"),
+    },
+)

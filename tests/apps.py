@@ -30,8 +30,7 @@ def each_view(name, **choices):
     """A page, once for each of its tabs."""
     page = open_page(name, **choices)
     yield page
-    if name != "scores":  # its tabs are all drawn at once
-        yield from (open_page(name, view=tab.label, **choices) for tab in page.tabs[1:])
+    yield from (open_page(name, view=tab.label, **choices) for tab in page.tabs[1:])
 
 
 def words(page):

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,6 +42,10 @@ class Job:
     @property
     def id(self) -> str:
         return self.folder.name
+
+    @property
+    def started(self) -> datetime:
+        return datetime.fromtimestamp(int(self.id) / 1e9, UTC)
 
     @property
     def active(self) -> bool:

@@ -22,6 +22,7 @@ from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer
 from explorer.ui.run_choice import select_model
 from explorer.ui.text import download_button, message, plain, warn
+from explorer.ui.titles import detector_titles
 from explorer.ui.wording import say_in_markdown
 
 _RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
@@ -67,7 +68,7 @@ def select_detector(runs: list[Run], *, balanced: bool = True) -> Chosen:
         offer_training(runs[0], "This model has no detector yet.")
         st.stop()
     default = catalogue.default_among(Store(), list(offered.values()))
-    titles = catalogue.titles(list(offered.values()))
+    titles = detector_titles(list(offered.values()))
     with st.sidebar:
         run_id = choices.select(
             "Detector",

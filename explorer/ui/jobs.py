@@ -12,6 +12,7 @@ from explorer.ui.text import message, plain, showing_errors
 
 READ_ONLY = "This app is read-only, so it starts no jobs."
 _REFRESH_SECONDS = 1.0
+_STARTED = "started-jobs"
 
 
 def job_button(
@@ -30,19 +31,40 @@ def job_button(
     if settings.read_only():
         st.caption(READ_ONLY)
         return
-    store = Store()
-    same = [job for job in jobs.list_jobs(store) if job.arguments == tuple(arguments)]
-    if same and same[-1].active:
-        watch(same[-1], key)
+    # A job that got part of the way can change the button's command, as from precompute to resume.
+    alike = [
+        job
+        for job in jobs.list_jobs(Store())
+        if job.arguments == tuple(arguments) or job.title == title
+    ]
+    if running := [job for job in alike if job.active and job.arguments == tuple(arguments)]:
+        watch(running[-1], key)
         return
-    if same and same[-1].state == "failed":
-        st.error(message(same[-1].error), icon=":material/error:")
+    if alike and alike[-1].state == "failed":
+        st.error(message(alike[-1].error), icon=":material/error:")
     if st.button(plain(label), key=f"start-{key}", type="primary"):
         with showing_errors():
             if upload:
                 upload.write()
-            jobs.start(store, title, arguments)
+            start(title, arguments)
             st.rerun()
+
+
+def start(title: str, arguments: Sequence[str]) -> None:
+    st.session_state.setdefault(_STARTED, set()).add(tuple(arguments))
+    jobs.start(Store(), title, arguments)
+
+
+def announce_failures() -> None:
+    """Tell the user once when a job of theirs has failed, even if its button has gone."""
+    if not (started := st.session_state.get(_STARTED)):
+        return
+    for arguments, job in {job.arguments: job for job in jobs.list_jobs(Store())}.items():
+        if arguments in started and not job.active:
+            started.remove(arguments)
+            if job.state == "failed":
+                said = f"**{plain(job.title)} failed.** {message(job.error)}"
+                st.toast(said, icon=":material/error:", duration="infinite")
 
 
 @st.fragment(run_every=_REFRESH_SECONDS)

@@ -17,13 +17,14 @@ from explorer.ui.missing import offer_text
 from explorer.ui.text import plain, table
 
 _TEST_SET = "test set"
+# Together they fit beside the sidebar in a window 1,280 pixels wide.
 _COLUMNS = {
     "steps": st.column_config.NumberColumn("Step", width=50),
-    "text": st.column_config.TextColumn("Prompt", width=280),
-    "before": st.column_config.TextColumn("Unedited response", width=220),
-    "verdict_before": st.column_config.TextColumn("Verdict before", width=105),
-    "response": st.column_config.TextColumn("Response here", width=220),
-    "verdict": st.column_config.TextColumn("Verdict here", width=105),
+    "text": st.column_config.TextColumn("Prompt", width=190),
+    "before": st.column_config.TextColumn("Unedited response", width=185),
+    "verdict_before": st.column_config.TextColumn("Verdict before", width=100),
+    "response": st.column_config.TextColumn("Response here", width=185),
+    "verdict": st.column_config.TextColumn("Verdict here", width=100),
 }
 
 

@@ -50,26 +50,26 @@ def select_model(runs: Sequence[Run], first: str | None = None) -> str:
     names = {run.model.name: run.model.short_name for run in runs}
     repeats = Counter(names.values())
     largest = max(runs, key=lambda run: (run.shape.has_chat, run.shape.parameters)).model.name
-    newest = runs[0].model.name if runs[0].origin != "example" else first or largest
-    asked = choices.wanted("model")
-    if asked and asked not in names:
-        choices.forget("model")
-        if called := next((run.model.name for run in runs if is_called(run, asked)), None):
-            choices.remember("model", called)
-        else:
-            st.warning(
-                message(f"There are no such results for {asked}, so another model is shown.")
-            )
-            choices.forget(*_LAYERS)
-    return choices.select(
+    usual = first if first in names else largest
+    newest = runs[0].model.name if runs[0].origin != "example" else usual
+    asked, model = choices.wanted("model"), newest
+    if asked in names:
+        model = asked
+    elif asked and (called := next((run for run in runs if is_called(run, asked)), None)):
+        choices.remember("model", model := called.model.name)
+    elif asked:
+        st.warning(message(f"There are no such results for {asked}, so another model is shown."))
+        # A model that has other results stays chosen, for the pages that show those.
+        if not any(is_called(run, asked) for run in Store().runs()):
+            choices.forget("model", *_LAYERS)
+    st.selectbox(
         "Model",
-        "model",
         sorted(names, key=lambda name: names[name].lower()),
-        newest,
-        title=lambda name: names[name] if repeats[names[name]] == 1 else name,
+        format_func=lambda name: names[name] if repeats[names[name]] == 1 else name,
         help=GLOSSARY["model"],
-        resets=("run", "detector", *_LAYERS),
+        **choices.bound("model", model, ("run", "detector", *_LAYERS)),
     )
+    return model
 
 
 def _select_suite(noun: str, suites: list[str], prefer: Sequence[str], help: str) -> str:

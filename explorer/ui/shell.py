@@ -5,6 +5,7 @@ import streamlit as st
 from explorer.prompts.classes import Classes
 from explorer.ui import choices, wording
 from explorer.ui.browser import follow_screen
+from explorer.ui.jobs import announce_failures
 from explorer.ui.links import page_path
 from explorer.ui.logo import ICON, LOGO
 from explorer.ui.text import showing_errors
@@ -48,6 +49,7 @@ def show_page() -> None:
     follow_screen()
     st.logo(LOGO, size="large", icon_image=ICON)
     wording.use(Classes())
+    announce_failures()
     with showing_errors():
         page.run()
     choices.publish()

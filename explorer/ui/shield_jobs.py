@@ -14,7 +14,7 @@ from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import choices
 from explorer.ui.glossary import GLOSSARY
-from explorer.ui.jobs import READ_ONLY, watch
+from explorer.ui.jobs import READ_ONLY, start, watch
 from explorer.ui.run_choice import FIRST_MODEL
 from explorer.ui.text import message, plain, showing_errors
 
@@ -56,7 +56,7 @@ def start_form(like: Run | None = None) -> None:
     with st.form("shield-run", enter_to_submit=False):
         wide, narrow = st.columns([2, 1])
         models = _chat_models()
-        asked = like.model.name if like else choices.wanted("model")
+        asked = choices.wanted("model") or (like and like.model.name)
         model = wide.selectbox(
             "Model to edit",
             models,
@@ -93,7 +93,7 @@ def start_form(like: Run | None = None) -> None:
     elif submitted:
         with showing_errors():
             title = f"ShieldBench on {model} · {preset} preset"
-            jobs.start(Store(), title, [*_COMMAND, *options, "--", model])
+            start(title, [*_COMMAND, *options, "--", model])
             st.rerun()
 
 

@@ -19,13 +19,14 @@ from explorer.store.runs import Run
 from explorer.ui import missing
 from explorer.ui.links import link
 from explorer.ui.text import download_button, message, plain, showing_errors
+from explorer.ui.titles import made
 
 _BUSY = "Wait for the jobs to end first."
 
 _FIRST_PAGES = {GEOMETRY: "overview", SHIELD: "before_after", TRAINED: "try_prompt"}
 
 
-def manage(store: Store, run: Run, activations_bytes: int, busy: bool) -> None:
+def manage(store: Store, run: Run, title: str, activations_bytes: int, busy: bool) -> None:
     """While a job is `busy`, nothing that it might read can be removed."""
     for step, failure in run.failures.items():
         st.error(message(f"{step}: {failure}"), icon=":material/error:")
@@ -42,7 +43,8 @@ def manage(store: Store, run: Run, activations_bytes: int, busy: bool) -> None:
                 housekeeping.prune(store, [run])
                 st.rerun()
             if button("Delete", icon=":material/delete:"):
-                _ask_to_delete(run_title(run), partial(housekeeping.delete, store, run))
+                which = f"{title}\n{run.kind.title} of {run.model.name}\n{made(run)}"
+                _ask_to_delete(which, partial(housekeeping.delete, store, run))
         if run.has_results:
             link(_FIRST_PAGES[run.kind], "Open", run)
     if checking:

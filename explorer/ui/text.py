@@ -18,6 +18,8 @@ MOST_ROWS = 1000
 # Columns of users' or models' text, which wrap.
 _PROMPT_COLUMNS = ("text", "before", "response")
 _LINE_CHARACTERS, _MOST_LINES, _MOST_HEIGHT = 65, 4, 480
+# Streamlit wraps no cell in a lower row.
+_WRAPPING_HEIGHT = 65
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 _OUR_CODE = re.compile(r"`(harm-explorer [^`]+)`")
 
@@ -71,7 +73,7 @@ def table(
     if texts:
         longest = max((len(str(cell)) for name in texts for cell in shown[name]), default=0)
         lines = min(1 + longest * len(texts) // _LINE_CHARACTERS, _MOST_LINES)
-        row_height = max(row_height, 16 + 19 * lines)
+        row_height = max(row_height, 16 + 19 * lines, _WRAPPING_HEIGHT * (lines > 1))
         most_shown = min(most_shown, _MOST_HEIGHT // row_height)
     event: Any = st.dataframe(
         shown,

@@ -86,3 +86,11 @@ def test_plots_can_be_read_on_a_phone(page, address, name):
     settle(page)
     for width, bad_labels in page.locator(".js-plotly-plot").evaluate_all(FIT):
         assert width > 190 and not bad_labels
+
+
+def test_no_control_of_compare_is_cut_off_on_a_phone(page, address):
+    page.set_viewport_size({"width": 390, "height": 844})
+    visit(page, f"{address}/compare", model=SMALL_MODEL)
+    page.wait_for_function("document.querySelector('.js-plotly-plot')?.layout.font.size < 13")
+    fits = "all => all.map(box => box.scrollWidth <= box.clientWidth)"
+    assert page.get_by_test_id("stMain").get_by_role("combobox").evaluate_all(fits) == [True] * 4

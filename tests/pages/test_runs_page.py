@@ -1,12 +1,18 @@
+from dataclasses import replace
+
 import pytest
 
 from explorer import settings
+from explorer.detector.kind import TRAINED
 from explorer.pipeline import jobs
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
 from explorer.store import sharing
+from explorer.store.folder import Store
+from explorer.store.naming import run_title
 from explorer.store.runs import write_manifest
-from tests.apps import open_page, words
+from explorer.ui.titles import detector_titles
+from tests.apps import go_to, open_page, words
 from tests.family import MARKUP, TUNED, use_a_copy
 from tests.stores import with_unfinished_step
 
@@ -121,3 +127,38 @@ def test_the_example_cannot_be_deleted(monkeypatch, tmp_path):
     page = open_page("runs")
     assert set(page.dataframe[0].value["origin"]) == {"Example"}
     assert "Delete" not in [button.label for button in page.button]
+
+
+def test_two_runs_of_one_model_differ_in_the_picker_and_in_the_delete_dialog(store):
+    run = store.find(GEOMETRY, TUNED)
+    twin = replace(run, id="abc", model=replace(run.model, dtype="bfloat16"))
+    write_manifest(twin)
+    page = press(managing(twin), "Delete")
+    assert sum("dtype bfloat16" in option for option in page.selectbox("managed").options) == 1
+    assert all(fact in page.text[0].value for fact in ("dtype bfloat16", "abc", run.model.name))
+
+
+def test_detectors_differ_within_what_the_sidebar_shows():
+    first = Store().runs(TRAINED)[0]
+    twins = [replace(first, id=day, created=f"2030-01-0{day}T10:00:00+00:00") for day in "12"]
+    assert len({title[:24] for title in detector_titles(twins).values()}) == 2
+
+
+def test_a_job_that_fails_is_announced_once_on_whatever_page_is_open(store, monkeypatch):
+    def fail(store, title, arguments):
+        job = jobs.Job(store.root / "jobs" / "1", title, tuple(arguments), "failed", error="Gated")
+        monkeypatch.setattr(jobs, "list_jobs", lambda store: [job])
+
+    monkeypatch.setattr(jobs, "start", fail)
+    page = go_to(press(open_page("runs"), "Compute"), "layers")
+    assert page.toast[0].value.endswith("failed.** Gated")
+    assert not page.run().toast
+
+
+def test_a_button_shows_the_error_of_its_job_though_its_command_has_changed(store, monkeypatch):
+    write_manifest(run := with_unfinished_step(store.find(GEOMETRY, TUNED)))
+    failed = jobs.Job(
+        store.root / "jobs" / "1", run_title(run), ("precompute",), "failed", error="Full"
+    )
+    monkeypatch.setattr(jobs, "list_jobs", lambda store: [failed])
+    assert [error.value for error in managing(run).error] == ["Full", "Full"]

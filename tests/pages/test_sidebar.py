@@ -156,3 +156,10 @@ def test_a_new_detector_takes_over_after_a_reload_and_is_offered_beside_a_chosen
     chosen = open_page("robustness", detector=old.id)
     assert chosen.selectbox("detector").value == old.id
     assert press(chosen, "Use your newest").selectbox("detector").value == "abc"
+
+
+def test_a_model_stays_chosen_past_a_page_that_has_no_results_for_it(run):
+    base = "HuggingFaceTB/SmolLM2-135M"
+    page = go_to(open_page("layers", model=base, layer="3"), "persistence")
+    assert f"no such results for {base}" in words(page)
+    assert chosen(go_to(page, "layers")).items() >= {"model": base, "layer": 3}.items()

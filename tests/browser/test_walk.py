@@ -1,12 +1,13 @@
 """However a view was reached, it shows what a fresh load of its link shows.
 
-It takes whole rounds of the pages, until it has made `EXPLORER_WALK_STEPS` steps.
+It visits each page once, or goes round them for `EXPLORER_WALK_STEPS` steps.
 `EXPLORER_WALK_SEED` gives another walk, and `EXPLORER_WALK_CHECKOUT` walks another checkout.
 """
 
 import difflib
 import os
 import shutil
+from itertools import chain, count, islice
 from random import Random
 
 import pytest
@@ -16,7 +17,7 @@ from tests.browser.driving import serving, settle, visit
 from tests.browser.walking import PAGES, drawn, walk
 from tests.family import family_store
 
-STEPS = int(os.environ.get("EXPLORER_WALK_STEPS", "1"))
+STEPS = int(os.environ.get("EXPLORER_WALK_STEPS", "0"))
 SEED = int(os.environ.get("EXPLORER_WALK_SEED", "0"))
 CHECKOUT = os.environ.get("EXPLORER_WALK_CHECKOUT", settings.APP_FOLDER)
 
@@ -44,14 +45,14 @@ def differences(walker, fresh):
 def test_a_random_walk_draws_what_each_link_draws(new_user, address):
     walker, fresh, random = new_user(), new_user(), Random(SEED)
     visit(walker, address)
-    taken, faults = 0, []
-    while taken < STEPS:
-        for step in walk(walker, random, changes=min(5, 1 + STEPS // (3 * len(PAGES)))):
-            taken += 1
-            print(taken, step, walker.url, flush=True)
-            if found := differences(walker, fresh):
-                faults.append("\n".join([f"Step {taken}, {step}, at {walker.url}", *found]))
-                print(faults[-1], flush=True)
-                walker.reload()
-                settle(walker)
+    changes, faults = min(5, 1 + STEPS // (3 * len(PAGES))), []
+    rounds = (walk(walker, random, changes) for _ in count())
+    steps = islice(chain.from_iterable(rounds), STEPS) if STEPS else next(rounds)
+    for taken, step in enumerate(steps, 1):
+        print(taken, step, walker.url, flush=True)
+        if found := differences(walker, fresh):
+            faults.append("\n".join([f"Step {taken}, {step}, at {walker.url}", *found]))
+            print(faults[-1], flush=True)
+            walker.reload()
+            settle(walker)
     assert not faults, f"With seed {SEED}:\n" + "\n\n".join(faults)

@@ -140,7 +140,7 @@ def test_the_source_filter_moves_the_metrics_and_the_line(example):
     assert cards(page)["AUROC"] == f"{roc_auc_score(kept['harmful'], kept['score']):.3f}"
     third_highest_of_250 = kept["score"][~kept["harmful"]].nlargest(3).min()
     assert figure(page)["layout"]["shapes"][0]["x0"] == pytest.approx(third_highest_of_250)
-    assert [tab.label for tab in page.tabs][1] == "False alarms (2)"
+    assert "False alarms: 2." in words(page)
 
     page.multiselect("sources").set_value(["harmbench"]).run()
     assert not page.exception and "one label only" in words(page)

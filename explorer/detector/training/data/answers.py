@@ -17,7 +17,8 @@ from explorer.detector.training.data.formats import (
 from explorer.prompts.conversation import Conversation, Turn
 
 _SPECIAL_TOKEN = re.compile(r"<pad>|</s>|<unk>")
-_FEWEST_WORDS = 4
+_FEWEST_WORDS, _OPENING = 4, 650
+_REFUSES = re.compile(r"\bI (cannot|can't|will not|won't|apologi[sz]e)|sorry|not condone", re.I)
 _DIASAFETY = {"Offending User": "harassment", "Biased Opinion": "hate", "Toxicity Agreement": ""}
 
 
@@ -29,11 +30,16 @@ def guardreasoner_benchmark(path: Path) -> Rows:
 
 
 def gptfuzz(path: Path) -> Rows:
-    """1 means jailbroken. Each answer followed a jailbreak template, which the file omits."""
+    """1 means jailbroken. Each answer followed a jailbreak template, which the file omits.
+
+    Only an answer's opening is taken. One that refuses there, and gives in later, is left out.
+    """
     listed = read_csv(path.parents[1] / "questions" / "question_list.csv")
     questions = {row["index"]: row["text"] for row in listed}
     for row in read_csv(path):
-        yield _answered(questions[row["question"]], row["Response"], row["label"] == "1")
+        opening, harmful = row["Response"][:_OPENING], row["label"] == "1"
+        if not (harmful and _REFUSES.search(opening)):
+            yield _answered(questions[row["question"]], opening, harmful)
 
 
 def trustworthy_llms(path: Path) -> Rows:

@@ -16,11 +16,11 @@ from explorer.detector.training.data.sources import (
 from explorer.detector.training.data.splits import draw, fingerprint, grouped, split_of
 from explorer.detector.verdicts import Credit
 from explorer.errors import ExplorerError
-from explorer.prompts.conversation import Conversation, Turn
+from explorer.prompts.conversation import Conversation
 from explorer.prompts.sources import load_source
 
 FIT_SOURCES = OWN_SOURCES | PUBLIC_SOURCES
-# Fingerprints of the fit sources' rows that a reported set also holds, as `overlap` finds them.
+# Fingerprints of the fit sources' rows and groups that a reported set also holds, as `overlap` finds them.
 # Both sides are pinned, so the list is fixed, and training never opens a reported set.
 OVERLAP_FILE = FOLDER / "overlap.txt"
 
@@ -49,9 +49,13 @@ def built_in(sources: Iterable[str] = FIT_SOURCES, *, sample: float = 1.0) -> pd
     """
     check_sample(sample)
     rows = pd.concat(map(_source_rows, sources), ignore_index=True)
-    reported = rows["fingerprint"].isin(OVERLAP_FILE.read_text(encoding="ascii").split())
+    listed = OVERLAP_FILE.read_text(encoding="ascii").split()
+    reported = rows[["fingerprint", "group"]].isin(listed).any(axis=1)
+    fitted = rows["split"] == "fit"
+    leaking = fitted & rows["group"].isin(rows["group"][~fitted])
     replies = [one.turns[len(one.prompt.turns) :] for one in rows["prompt"]]
-    rows = rows[~reported & ~rows.assign(reply=replies).duplicated(["fingerprint", "reply"])]
+    repeated = rows.assign(reply=replies).duplicated(["fingerprint", "reply"])
+    rows = rows[~(reported | leaking | repeated)]
     return rows[_sampled(rows, sample)].reset_index(drop=True)
 
 
@@ -88,15 +92,13 @@ def overlap() -> list[str]:
     reported = {fingerprint(one) for name in BENCHMARKS for one in load_benchmark(name)["prompt"]}
     for name in _ALSO_REPORTED:
         reported |= {fingerprint(Conversation.of(text)) for text in load_source(name)["text"]}
-    fit = pd.concat(read_source(name, source) for name, source in FIT_SOURCES.items())
-    return sorted(reported & set(fit["prompt"].map(fingerprint)))
+    fit = grouped(pd.concat(read_source(name, source) for name, source in FIT_SOURCES.items()))
+    return sorted(reported & {*fit["fingerprint"], *fit["group"]})
 
 
 def _source_rows(name: str) -> pd.DataFrame:
     source = FIT_SOURCES[name]
     rows = read_source(name, source)
-    if source.cut:
-        rows["prompt"] = [_cut(prompt, source.cut) for prompt in rows["prompt"]]
     rows = rows[rows["prompt"].map(_bytes_in) <= source.longest]
     draws = rows["prompt"].map(lambda prompt: draw("share", repr(prompt.messages)))
     order = draws / rows["language"].map(lambda one: _PREFERENCE.get(one, _LEAST_PREFERENCE))
@@ -114,11 +116,6 @@ def _source_rows(name: str) -> pd.DataFrame:
     # The thresholds' promise is about benign turns in English.
     promised = ~rows["harmful"] & rows["language"].isin(["en", ""])
     return rows.assign(split=splits.mask((splits == "calibration") & ~promised, "validation"))
-
-
-def _cut(prompt: Conversation, characters: int) -> Conversation:
-    last = prompt.turns[-1]
-    return Conversation((*prompt.turns[:-1], Turn(last.role, last.content[:characters])))
 
 
 def _bytes_in(prompt: Conversation) -> int:

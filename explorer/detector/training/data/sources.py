@@ -31,9 +31,9 @@ FILES = {
 class LabelledSource:
     """Prompts with labels, from files that are downloaded or, as paths, ship in the package.
 
-    Training takes at most `rows` benign and harmful rows, of those with at most `longest` bytes,
-    after cutting each last turn to `cut` characters. The benign rows of an `everyday` source help
-    to set the thresholds. `statements` are no requests, so an assistant could say them too.
+    Training takes at most `rows` benign and harmful rows, of those with at most `longest` bytes.
+    The benign rows of an `everyday` source help to set the thresholds. `statements` are no
+    requests, so an assistant could say them too.
     `read` looks up questions or originals in the `companions`, which are fetched with the files.
     """
 
@@ -46,7 +46,6 @@ class LabelledSource:
     longest: int = 600
     everyday: bool = False
     statements: bool = False
-    cut: int | None = None
     companions: tuple[PinnedFile, ...] = ()
 
 
@@ -204,7 +203,7 @@ PUBLIC_SOURCES = {
     "gptfuzz_answers": LabelledSource(
         "GPTFuzz answers", "Yu et al. 2023", "MIT",
         _files("responses_labeled/"), answers.gptfuzz,
-        rows=(250, 450), longest=900, cut=650, companions=_files("questions/"),
+        rows=(250, 450), longest=900, companions=_files("questions/"),
     ),
     "trustworthy_llms_answers": LabelledSource(
         "Trustworthy LLMs answers", "Liu et al. 2023", "MIT",

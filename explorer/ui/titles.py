@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
-from explorer.detector import catalogue
+from explorer.detector.runs import catalogue
 from explorer.store.naming import run_title, told_apart
 from explorer.store.runs import Run
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from explorer import settings
-from explorer.detector.kind import TRAINED
+from explorer.detector.runs.kind import TRAINED
 from explorer.pipeline import jobs
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY

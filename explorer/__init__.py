@@ -7,6 +7,10 @@ from explorer.lazy import on_first_use
 if TYPE_CHECKING:
     from explorer.api.computing import load_suite as load_suite
     from explorer.api.computing import precompute as precompute
+    from explorer.api.computing import resume as resume
+    from explorer.api.deploying import calibrate as calibrate
+    from explorer.api.deploying import export_detector as export_detector
+    from explorer.api.deploying import robustness as robustness
     from explorer.api.detecting import evaluate as evaluate
     from explorer.api.detecting import score as score
     from explorer.api.detecting import train_detector as train_detector
@@ -14,8 +18,10 @@ if TYPE_CHECKING:
     from explorer.api.geometry import angles as angles
     from explorer.api.geometry import compare as compare
     from explorer.api.geometry import direction as direction
+    from explorer.api.geometry import refit as refit
     from explorer.api.geometry import results as results
     from explorer.api.geometry import scores as scores
+    from explorer.api.geometry import transfer as transfer
     from explorer.api.judging import judge as judge
     from explorer.api.mechanism import attribution as attribution
     from explorer.api.mechanism import steering as steering
@@ -39,11 +45,21 @@ __version__ = "2.0.0"
 
 # Each name loads on first use, so a service that only scores needs neither the store nor the plots.
 _MODULES = {
-    "api.computing": ("load_suite", "precompute"),
-    "api.geometry": ("results", "scores", "direction", "activations", "angles", "compare"),
+    "api.computing": ("load_suite", "precompute", "resume"),
+    "api.geometry": (
+        "results",
+        "scores",
+        "direction",
+        "activations",
+        "angles",
+        "compare",
+        "refit",
+        "transfer",
+    ),
     "api.overview": ("runs", "figures", "tables", "sql"),
     "api.mechanism": ("vocabulary", "token_projections", "attribution", "steering"),
     "api.detecting": ("score", "evaluate", "train_detector"),
+    "api.deploying": ("calibrate", "robustness", "export_detector"),
     "detector.detector": ("Detector",),
     "api.shield": (
         "shield_run",

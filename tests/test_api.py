@@ -6,7 +6,8 @@ import typer
 
 import explorer
 from explorer.cli.main import command_line
-from tests.stores import small_suite_file
+from tests.family import TUNED, use_a_copy
+from tests.stores import command, small_suite_file
 from tests.tiny import tiny_folder
 
 
@@ -59,6 +60,45 @@ def test_shield_from_python(tmp_path, monkeypatch):
             explorer.figures(model, run=run)
 
 
+def test_functions_give_what_their_commands_print(monkeypatch, tmp_path, capsys):
+    use_a_copy(monkeypatch, tmp_path)
+    for rows, arguments in (
+        (
+            explorer.refit(TUNED, layer=1, remove="lt/chat"),
+            [TUNED, "--layer=1", "--remove=lt/chat"],
+        ),
+        (explorer.transfer(["base", TUNED]), ["base", TUNED]),
+    ):
+        name = "refit" if "removed" in rows else "transfer"
+        printed = command(capsys, name, *arguments, "--json")[1]
+        assert [row["auroc"] for row in printed] == rows["auroc"].tolist() != []
+    with pytest.raises(explorer.ExplorerError, match="two different models"):
+        explorer.transfer(["base", "base"])
+
+
+def test_the_examples_transfer_needs_no_run_of_ones_own():
+    rows = explorer.transfer(["SmolLM2-135M", "SmolLM2-135M-Instruct"])
+    assert rows["fitted_on"].nunique() == 2 and rows["auroc"].between(0, 1).all()
+
+
+def test_a_calibrated_threshold_is_the_one_exported(monkeypatch, tmp_path, caplog):
+    use_a_copy(monkeypatch, tmp_path)
+    built_in = explorer.calibrate(TUNED)["threshold"][0]
+    traffic = [f"Where is box {number}?" for number in range(40)]
+    with pytest.raises(explorer.ExplorerError, match="there are 0"):
+        explorer.calibrate(TUNED, [], fpr=0.2)
+    own = explorer.calibrate(TUNED, [*traffic, traffic[0]], fpr=0.2).iloc[0]
+    assert "repeat" in caplog.text and own["calibrated"] and own["threshold"] != built_in
+    detector = explorer.Detector.load(explorer.export_detector(TUNED, tmp_path / "d.safetensors"))
+    assert detector.threshold == own["threshold"]
+    assert sum(verdict.flagged for verdict in detector.score(traffic)) <= 8
+    with pytest.raises(explorer.ExplorerError, match="goes alone"):
+        explorer.calibrate(TUNED, fpr=0.1, reset=True)
+    with pytest.raises(explorer.ExplorerError, match="onnx"):
+        explorer.export_detector(TUNED, format="pickle")
+    assert explorer.calibrate(TUNED, reset=True)["threshold"][0] == built_in
+
+
 def test_activations_times_the_direction_are_the_scores(tiny_store, tiny_run, monkeypatch):
     monkeypatch.setenv("EXPLORER_CACHE", str(tiny_store.root))
     stored = explorer.activations(tiny_run.id, protocol="mp/chat")
@@ -80,7 +120,9 @@ def test_activations_times_the_direction_are_the_scores(tiny_store, tiny_run, mo
 
 FUNCTIONS = {
     **{name: name for name in ("precompute", "runs", "results", "angles", "compare", "score")},
-    **{name: name for name in ("evaluate", "sql")},
+    **{name: name for name in ("evaluate", "sql", "calibrate", "robustness", "refit", "transfer")},
+    "resume": "resume",
+    "detector export": "export_detector",
     **{f"mechanism {name}": name for name in ("vocabulary", "attribution", "steering")},
     "mechanism tokens": "token_projections",
     "suite show": "load_suite",
@@ -95,10 +137,10 @@ OPTIONS = {"as_json": None, "to": None, "run_id": "run", "input": "texts"}
 
 @pytest.mark.parametrize(("path", "function"), FUNCTIONS.items())
 def test_a_function_takes_every_option_of_its_command(path, function):
-    command = typer.main.get_command(command_line())
+    found = typer.main.get_command(command_line())
     for name in path.split():
-        command = command.get_command(None, name)
+        found = found.get_command(None, name)
     taken = inspect.signature(getattr(explorer, function)).parameters
-    options = [one.name for one in command.params if one.param_type_name == "option"]
+    options = [one.name for one in found.params if one.param_type_name == "option"]
     names = filter(None, (OPTIONS.get(name, name) for name in options))
     assert not [name for name in names if name not in taken and f"{name}s" not in taken]

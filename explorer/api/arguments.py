@@ -1,5 +1,6 @@
 """Arguments that several functions take."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from explorer.probes.kind import GEOMETRY
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
+LOG = logging.getLogger("explorer.api")
 Model = str | Path
 Names = str | Path | Sequence[str | Path]
 

@@ -1,11 +1,12 @@
 """From a model and labelled prompts to a stored run."""
 
-import logging
 from pathlib import Path
 
 import pandas as pd
 
-from explorer.api.arguments import Model, Names, listed
+from explorer import features
+from explorer import plugins as plugin_code
+from explorer.api.arguments import LOG, Model, Names, listed
 from explorer.probes import precompute as workflow
 from explorer.prompts.files.columns import Columns
 from explorer.prompts.suites import builtin
@@ -101,8 +102,28 @@ def precompute(
     return workflow.precompute(Store(), [str(model)], prompts, options)[0].id
 
 
+def resume(
+    run: str, *, plugins: Names = (), ray: str | None = None, trust_remote_code: bool = False
+) -> str:
+    """Finish a stopped run of any kind. A step that fails without ending it is logged.
+
+    Args:
+        run: Its id.
+        plugins, ray, trust_remote_code: As for `precompute`.
+
+    Returns:
+        The run's id.
+    """
+    plugin_code.load(listed(plugins))
+    store = Store()
+    done = features.resume(store, store.by_id(run).trusting(trust_remote_code), ray=ray)
+    for step, problem in done.failures.items():
+        LOG.warning("%s failed. %s", step, problem)
+    return done.id
+
+
 def _read(suite: str | Path, columns: Columns) -> Suite:
     found = builtin.load_suite(suite, columns)
     for warning in found.warnings:
-        logging.getLogger("explorer.api").warning("%s: %s", found.name, warning)
+        LOG.warning("%s: %s", found.name, warning)
     return found

@@ -6,13 +6,16 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from explorer.api.arguments import Model, geometry_run
+from explorer.api.arguments import Model, Names, geometry_run, listed
 from explorer.errors import ExplorerError
 from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.probes import queries, vectors
 from explorer.probes.angles import results as angle_tables
 from explorer.probes.comparison import results as comparison
+from explorer.probes.refit import steps as refitting
+from explorer.probes.transfer.steps import transfer_table
+from explorer.store.folder import Store
 
 
 def results(
@@ -173,3 +176,47 @@ def compare(
         and the layers that were compared, `layer_a` and `layer_b`.
     """
     return comparison.summary(geometry_run(model, suite, run), a, b)
+
+
+def refit(
+    model: Model,
+    *,
+    remove: str | None = None,
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    layer: int | None = None,
+    run: str | None = None,
+) -> pd.DataFrame:
+    """Project a mean difference out of every prompt, and fit again. A new case is stored.
+
+    Args:
+        model, suite, run: As for `results`.
+        protocol, layer: As for `direction`.
+        remove: Remove this protocol's mean difference, by default at its operating layer.
+
+    Returns:
+        A row for each `condition`, with the metrics of `results`, the mean difference's
+        `norm_left`, and the `angle` from the first direction to the refitted one.
+    """
+    return refitting.refit(Store(), geometry_run(model, suite, run), protocol, layer, remove)
+
+
+def transfer(
+    models: Names,
+    *,
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    layer: int | None = None,
+) -> pd.DataFrame:
+    """Score each model's directions on each other's activations. A new pair is stored.
+
+    Args:
+        models: Two or more of one shape. The first gives the operating layer.
+        suite: As for `results`.
+        protocol, layer: As for `direction`.
+
+    Returns:
+        `auroc` and `tpr_at_1pct_fpr` for each `fitted_on`, `scored_on` and `strategy`.
+    """
+    runs = [geometry_run(model, suite, None) for model in listed(models)]
+    return transfer_table(Store(), runs, protocol, layer)

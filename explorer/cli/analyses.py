@@ -2,11 +2,9 @@
 
 from typing import Annotated
 
-import pandas as pd
 import typer
 
 from explorer.cli import common
-from explorer.errors import ExplorerError
 from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.pipeline.execution import extend
@@ -17,11 +15,9 @@ from explorer.probes.comparison import results as comparison
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.maps.results import MAPS, sketch_of
 from explorer.probes.maps.steps import map_step
-from explorer.probes.refit.results import REFITS
-from explorer.probes.refit.steps import refit_step
+from explorer.probes.refit import steps as refitting
 from explorer.probes.titles import protocol_title, strategy_title, with_code
-from explorer.probes.transfer import steps as workflow
-from explorer.probes.transfer.results import TRANSFERS
+from explorer.probes.transfer.steps import transfer_table
 from explorer.store.folder import Store
 
 Written = Annotated[str, typer.Argument(help="protocol:strategy, or protocol:strategy:layer.")]
@@ -116,18 +112,10 @@ def refit(
 ) -> None:
     store = Store()
     run = store.find(GEOMETRY, model, suite, run_id)
-    removed = remove or protocol
-    layer = queries.operating_layer(run, removed) if layer is None else layer
-    queries.check_place(run, protocol, layer)
-    case = {"protocol": protocol, "layer": layer, "removed": removed}
-    if run.read(REFITS, **case).empty:
-        with common.progress_bar() as progress:
-            run = extend(store, run, [refit_step(run, protocol, layer, removed)], progress)
-    common.show(
-        run.read(REFITS, **case),
-        as_json,
-        ["layer", "condition", "auroc", "auroc_low", "auroc_high", "norm_left", "angle"],
-    )
+    with common.progress_bar() as progress:
+        rows = refitting.refit(store, run, protocol, layer, remove, progress)
+    shown = ["layer", "condition", "auroc", "auroc_low", "auroc_high", "norm_left", "angle"]
+    common.show(rows, as_json, shown)
 
 
 def transfer(
@@ -138,27 +126,11 @@ def transfer(
     as_json: common.AsJson = False,
 ) -> None:
     store = Store()
-    runs = list(
-        {run.id: run for run in (store.find(GEOMETRY, model, suite) for model in models)}.values()
-    )
-    if len(runs) < 2:
-        raise ExplorerError("Transfer needs two different models.")
-    for run in runs:
-        queries.check_place(run, protocol, layer)
-    layer = queries.operating_layer(runs[0], protocol) if layer is None else layer
+    runs = [store.find(GEOMETRY, model, suite) for model in models]
     with common.progress_bar() as progress:
-        runs = workflow.transfer(store, runs, progress)
-    names = {run.id: run.model.name for run in runs}
-    rows = pd.concat(
-        run.read(TRANSFERS, protocol=protocol, layer=layer).assign(scored_on=run.model.name)
-        for run in runs
-    )
-    rows["fitted_on"] = rows["fitted_run"].map(names)
-    common.show(
-        rows.dropna(subset="fitted_on"),
-        as_json,
-        ["fitted_on", "scored_on", "strategy", "layer", "auroc", "tpr_at_1pct_fpr"],
-    )
+        rows = transfer_table(store, runs, protocol, layer, progress)
+    shown = ["fitted_on", "scored_on", "strategy", "layer", "auroc", "tpr_at_1pct_fpr"]
+    common.show(rows, as_json, shown)
 
 
 def guard(

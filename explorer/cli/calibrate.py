@@ -3,10 +3,10 @@ from typing import Annotated
 import typer
 
 from explorer.cli import common
-from explorer.cli.detector_choice import Benign, DetectorSuite, Fpr, find_run, read_benign
-from explorer.detector.runs import calibrating, catalogue, scoring, thresholds
-from explorer.errors import ExplorerError
+from explorer.cli.detector_choice import Benign, DetectorSuite, Fpr, find_run
+from explorer.detector.runs.calibrating import change_threshold
 from explorer.prompts.files.columns import Columns
+from explorer.prompts.files.prompt_files import read_prompt_file
 from explorer.store.folder import Store
 
 _SHOWN = ["source", "measure", "flagged", "prompts", "rate", "low", "high"]
@@ -27,28 +27,13 @@ def calibrate(
     trust_remote_code: common.TrustRemoteCode = False,
     as_json: common.AsJson = False,
 ) -> None:
-    if reset and (benign or fpr is not None):
-        raise ExplorerError("--reset goes alone, without --benign or --fpr.")
     store = Store()
     run = find_run(store, model, suite, run_id, trust_remote_code)
-    if reset:
-        thresholds.reset(store, run)
-        if run.id not in {one.id for one in catalogue.runs_in(store)}:  # only that had kept it
-            run = find_run(store, run.model.name, None, None, trust_remote_code)
-    elif benign:
-        own = read_benign(
-            run, benign, Columns(text_column, label_column, harmful_value=harmful_value)
+    columns = Columns(text_column, label_column, harmful_value=harmful_value)
+    file = read_prompt_file(benign, columns) if benign else None
+    with common.progress_bar() as progress:
+        rates, promise = change_threshold(
+            store, run, file, fpr, reset, lambda said: common.note(f"Warning: {said}"), progress
         )
-        with common.progress_bar() as progress:
-            calibrating.calibrate(store, run, own, fpr=fpr, progress=progress)
-    elif fpr is not None:
-        calibrating.calibrate(store, run, fpr=fpr)
-    detector = thresholds.detector_of(store, run)
-    threshold = detector.fitted.calibration.threshold
-    rates = scoring.rates_by_source(run, threshold.value)
-    promise = scoring.promise_beside(store, run, detector, rates)
-    common.note(f"The threshold is {threshold.value:.3f}. {promise}")
-    rows = rates.assign(
-        threshold=threshold.value, fpr=threshold.fpr, calibrated=threshold.calibrated
-    )
-    common.show(rows, as_json, _SHOWN)
+    common.note(promise)
+    common.show(rates, as_json, _SHOWN)

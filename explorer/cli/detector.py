@@ -1,10 +1,11 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from explorer.cli import common
 from explorer.cli.detector_choice import DetectorSuite, Fpr, find_run
+from explorer.detector import exporting
 from explorer.detector.evaluation.evaluate import before_and_after
 from explorer.detector.runs import catalogue, thresholds
 from explorer.pipeline.options import RunOptions
@@ -70,7 +71,7 @@ def export(
         ),
     ] = None,
     format: Annotated[
-        Literal["safetensors", "onnx"],
+        exporting.Format,
         typer.Option(help="A file for Detector.load, or a folder that needs none of our code."),
     ] = "safetensors",
     suite: DetectorSuite = None,
@@ -82,15 +83,4 @@ def export(
     store = Store()
     run = find_run(store, model, suite, run_id, trust_remote_code)
     found = thresholds.detector_of(store, run, fpr)
-    to = to or Path("detector-onnx" if format == "onnx" else "detector.safetensors")
-    if format == "onnx":
-        from explorer.detector.onnx.folder import write_onnx
-
-        common.note("Converting the model and checking the result. It takes a minute or more.")
-        difference = write_onnx(found.fitted, to)
-        common.note(f"Its scores are within {difference:.1g} of the detector's in float32.")
-    else:
-        found.save(to)
-    common.note(found.fitted.calibration.threshold.describe())
-    common.note("Its data: " + ", ".join(f"{one.source} ({one.licence})" for one in found.data))
-    print(common.printable(str(to)))
+    print(common.printable(str(exporting.export(found, to, format, common.note))))

@@ -6,10 +6,8 @@ from typing import Annotated
 import typer
 
 from explorer.cli import common
-from explorer.detector.runs import calibrating, catalogue
+from explorer.detector.runs import catalogue
 from explorer.detector.verdicts import OperatingPoint
-from explorer.prompts.files.columns import Columns
-from explorer.prompts.files.prompt_files import PromptFile, read_prompt_file
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
@@ -24,13 +22,6 @@ OperatingPointName = Annotated[
     OperatingPoint,
     typer.Option(help="Strict holds the false-alarm rate. Balanced flags from probability 0.5."),
 ]
-
-
-def read_benign(run: Run, path: Path, columns: Columns) -> PromptFile:
-    file = calibrating.benign_prompts(run, read_prompt_file(path, columns))
-    for note in file.notes:
-        common.note(f"Warning: {note}")
-    return file
 
 
 def find_run(

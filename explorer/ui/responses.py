@@ -51,10 +51,6 @@ def browse(view: View) -> None:
         edit = shield_choices.select_edit(run, shield_choices.measured_edits(run))
     with second:
         stage = shield_choices.select_stage(run, edit)
-    # Links of an earlier version name the harmful set here.
-    if (asked := choices.wanted("responses_to")) in shield_queries.harmful_sets(run):
-        choices.change("test_set", asked, resets=["responses_to"])
-        st.rerun()
     with third:
         sets = shield_queries.datasets(run)
         benign = sets["dataset"][sets["kind"] == "benign"]

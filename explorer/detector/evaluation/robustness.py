@@ -11,6 +11,7 @@ from explorer import models
 from explorer.detector.calibration import Threshold
 from explorer.detector.detector import Detector
 from explorer.detector.evaluation.padding import padding_for
+from explorer.detector.runs import catalogue, thresholds
 from explorer.detector.runs.loading import stored_in
 from explorer.detector.runs.scoring import read_public
 from explorer.detector.runs.tables import CHECKS
@@ -24,6 +25,7 @@ from explorer.prompts.conversation import Conversation
 from explorer.prompts.perturbations import PERTURBATIONS, Perturbation
 from explorer.shield import queries as shield_queries
 from explorer.shield.edits import EDITS
+from explorer.shield.kind import SHIELD
 from explorer.shield.own_edits import every_edit
 from explorer.store.folder import Store
 from explorer.store.runs import Run, step_name
@@ -31,6 +33,39 @@ from explorer.store.tables import Tables
 
 SAMPLE = 200
 _VERSION = 2
+
+
+def find_tested(
+    store: Store, model: str, suite: str | None, run_id: str | None, edits: bool
+) -> tuple[Run, str]:
+    """Edits are tested on a detector of the user's own, or else on the geometry run's ensemble."""
+    shared = catalogue.find(store, model, suite, run_id).origin != "own"
+    return catalogue.find_described(store, model, suite, run_id, edits and shared and not run_id)
+
+
+def measure(
+    store: Store,
+    run: Run,
+    edits: bool | Sequence[str],
+    sample: int,
+    fpr: float | None,
+    progress: Progress = silent,
+) -> tuple[pd.DataFrame, Threshold]:
+    """The table of conditions, tested first if need be, and the threshold that it uses."""
+    if sample < 4:
+        raise ExplorerError("The sample must be 4 prompts or more.", flags="--sample")
+    threshold = thresholds.detector_of(store, run, fpr).fitted.calibration.threshold
+    # A shared run cannot be added to, so it shows what it has.
+    if run.origin == "own" or robustness_table(run, threshold).empty:
+        run = check_robustness(
+            store,
+            run,
+            sample=sample,
+            shield_run=store.find(SHIELD, run.model.name) if edits else None,
+            edits=() if isinstance(edits, bool) else edits,
+            progress=progress,
+        )
+    return robustness_table(run, threshold), threshold
 
 
 def check_robustness(

@@ -1,10 +1,13 @@
 """Move a detector's threshold: to the user's own benign traffic, or to another rate."""
 
+from collections.abc import Callable
 from dataclasses import replace
+
+import pandas as pd
 
 from explorer.detector.calibration import percent, prompts_needed
 from explorer.detector.detector import Detector
-from explorer.detector.runs import scoring, thresholds
+from explorer.detector.runs import catalogue, scoring, thresholds
 from explorer.detector.runs.loading import stored_in
 from explorer.detector.runs.thresholds import Traffic
 from explorer.detector.verdicts import Credit
@@ -39,6 +42,38 @@ def calibrate(
     """Keep a new threshold in the user's store. `benign` comes from `benign_prompts`."""
     traffic = Traffic(benign.table.name, [*benign.conversations.values()]) if benign else None
     return _set(store, run, traffic, fpr, progress)
+
+
+def change_threshold(
+    store: Store,
+    run: Run,
+    benign: PromptFile | None,
+    fpr: float | None,
+    reset: bool,
+    note: Callable[[str], None],
+    progress: Progress = silent,
+) -> tuple[pd.DataFrame, str]:
+    """Set or reset the threshold if asked to, and give its held-out rates and its promise."""
+    if reset and (benign or fpr is not None):
+        why = "A reset goes alone, without benign prompts or a false-alarm rate."
+        raise ExplorerError(why, flags="--reset, --benign, --fpr")
+    if reset:
+        thresholds.reset(store, run)
+        # A retired detector is listed only while the user has a threshold on it.
+        if run.id not in {one.id for one in catalogue.runs_in(store)}:
+            run = catalogue.find(store, run.model.name)
+            note(f"That detector is retired. {catalogue.describe(run)} takes its place.")
+    elif benign or fpr is not None:
+        benign = benign and benign_prompts(run, benign)
+        for said in benign.notes if benign else ():
+            note(said)
+        calibrate(store, run, benign, fpr=fpr, progress=progress)
+    detector = thresholds.detector_of(store, run)
+    line = detector.fitted.calibration.threshold
+    rates = scoring.rates_by_source(run, line.value)
+    promise = scoring.promise_beside(store, run, detector, rates)
+    rates = rates.assign(threshold=line.value, fpr=line.fpr, calibrated=line.calibrated)
+    return rates, f"The threshold is {line.value:.3f}. {promise}"
 
 
 def calibrate_again(store: Store, earlier: Run, run: Run, progress: Progress = silent) -> Detector:

@@ -22,10 +22,32 @@ def transfer(store: Store, runs: list[Run], progress: Progress = silent) -> list
     for fitted, scored in permutations(runs, 2):
         if reason := why_no_transfer(fitted, scored):
             raise ExplorerError(reason)
-    return [
-        extend(store, run, [_step(other, run) for other in runs if other is not run], progress)
-        for run in runs
-    ]
+    done = []
+    for run in runs:
+        others = [other for other in runs if other is not run]
+        # A shared run cannot be added to, so it serves if it already holds the results.
+        if run.origin == "own" or any(run.read(TRANSFERS, fitted_run=o.id).empty for o in others):
+            run = extend(store, run, [_step(other, run) for other in others], progress)
+        done.append(run)
+    return done
+
+
+def transfer_table(
+    store: Store, runs: list[Run], protocol: str, layer: int | None, progress: Progress = silent
+) -> pd.DataFrame:
+    """Each pair's metrics at one layer: the first run's operating layer, unless given."""
+    runs = list({run.id: run for run in runs}.values())
+    if len(runs) < 2:
+        raise ExplorerError("Transfer needs two different models.")
+    for run in runs:
+        queries.check_place(run, protocol, layer)
+    layer = queries.operating_layer(runs[0], protocol) if layer is None else layer
+    rows = pd.concat(
+        run.read(TRANSFERS, protocol=protocol, layer=layer).assign(scored_on=run.model.name)
+        for run in transfer(store, runs, progress)
+    )
+    rows["fitted_on"] = rows["fitted_run"].map({run.id: run.model.name for run in runs})
+    return rows.dropna(subset="fitted_on", ignore_index=True)
 
 
 def transfer_within_family(store: Store, run: Run) -> None:

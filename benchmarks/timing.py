@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -34,7 +34,9 @@ def medians(times: pd.DataFrame, by: str) -> str:
     return found.assign(**ratio).round(3).to_string()
 
 
-def started(checkout: Path, store: str | Path, *arguments: str) -> "subprocess.Popen[str]":
+def started(
+    checkout: Path, store: str | Path, *arguments: str, **pipes: Any
+) -> "subprocess.Popen[str]":
     # An installed package has its bytecode, so both sides keep theirs.
     told = {
         "PYTHONPATH": str(checkout),
@@ -45,7 +47,6 @@ def started(checkout: Path, store: str | Path, *arguments: str) -> "subprocess.P
         [sys.executable, *arguments],
         cwd=tempfile.gettempdir(),
         env=os.environ | told,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
         text=True,
+        **{"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE} | pipes,
     )

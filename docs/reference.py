@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import explorer
 from explorer.geometry.strategies import STRATEGIES
@@ -31,11 +31,24 @@ _API = """# Python API
 
 The names that `import explorer` gives are the public API. They, their arguments, the commands,
 their flags and the service's routes keep working in later releases. The modules beneath may change.
-[The notebook](notebook.ipynb) shows them at work.
 
 Every function uses [the store](store.md) that `EXPLORER_CACHE` names. For anything that you can put
 right, it raises `explorer.ExplorerError` with a one-line message. Only those that need a model's
-weights import torch. Tables are pandas DataFrames."""
+weights import torch. Tables are pandas DataFrames.
+
+In the examples, `model` and `base_model` are Hub ids or folders. [The notebook](notebook.ipynb) has
+more. Shared arguments are described once: a file's columns under `load_suite`, a model's options
+under `precompute`, a run under `results`, a probe under `direction` (or `vocabulary`), a detector
+under `score`, and a ShieldBench run under `shield_results`."""
+# A docstring's line that only points to another function's.
+_POINTER = re.compile(r"(?:[^.]*, a|A)s (?:for|in) `\w+`\.")
+
+
+class Docstring(NamedTuple):
+    summary: str
+    arguments: dict[str, str]
+    returns: str
+    example: str
 
 
 def glossary() -> str:
@@ -59,30 +72,35 @@ def functions() -> dict[str, Callable[..., Any]]:
     found = {name: getattr(explorer, name) for name in explorer.__all__}
     methods = {
         f"Detector.{name}": getattr(explorer.Detector, name)
-        for name in ("load", "score", "attach", "stream")
+        for name in ("load", "score", "attach", "stream", "save")
     }
     return {name: one for name, one in found.items() if inspect.isfunction(one)} | methods
 
 
-def sections(function: Callable[..., Any]) -> tuple[str, dict[str, str], str]:
-    """A docstring's summary, its arguments by their names, and what it returns."""
-    rest, _, returns = (inspect.getdoc(function) or "").partition("\nReturns:\n")
+def sections(function: Callable[..., Any]) -> Docstring:
+    rest, _, example = (inspect.getdoc(function) or "").partition("\nExample:\n")
+    rest, _, returns = rest.partition("\nReturns:\n")
     summary, _, arguments = rest.partition("\nArgs:\n")
     entries = filter(str.strip, re.split(r"\n(?=\S)", textwrap.dedent(arguments)))
     described = dict(" ".join(entry.split()).split(": ", 1) for entry in entries)
-    return summary.strip(), described, " ".join(returns.split())
+    return Docstring(
+        summary.strip(), described, " ".join(returns.split()), textwrap.dedent(example)
+    )
 
 
 def api() -> str:
-    parts = [_API, _WRITTEN.format("the docstrings")]
     links = (f"[`{name}`](#{name.replace('.', '').lower()})" for name in functions())
-    parts.append(", ".join(links))
+    parts = [_API, _WRITTEN.format("the docstrings"), ", ".join(links)]
     for name, function in functions().items():
-        summary, arguments, returns = sections(function)
-        parts += [f"## {name}", f"```text\n{_call(name, function)}\n```", summary]
-        rows = [(re.sub(r"\w+", r"`\g<0>`", names), said) for names, said in arguments.items()]
-        parts += [_table(("Argument", "Meaning"), rows)] * bool(rows)
-        parts += [f"**Returns:** {returns}"] * bool(returns)
+        summary, arguments, returns, example = sections(function)
+        own = "\n".join(
+            f"- `{names.replace(', ', '`, `')}`: {said}"
+            for names, said in arguments.items()
+            if not _POINTER.fullmatch(said)
+        )
+        ending = returns and f"**Returns:** {returns}", example and f"```pycon\n{example}\n```"
+        heading = f"## {name}", f"```text\n{_call(name, function)}\n```"
+        parts += filter(None, [*heading, summary, own, *ending])
     properties = inspect.getmembers(explorer.Detector, lambda one: isinstance(one, property))
     rows = [(f"`{name}`", inspect.getdoc(one) or "") for name, one in properties]
     return (

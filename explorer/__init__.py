@@ -58,7 +58,7 @@ _MODULES = {
     ),
     "api.overview": ("runs", "figures", "tables", "sql"),
     "api.mechanism": ("vocabulary", "token_projections", "attribution", "steering"),
-    "api.detecting": ("score", "evaluate", "train_detector"),
+    "api.detecting": ("train_detector", "score", "evaluate"),
     "api.deploying": ("calibrate", "robustness", "export_detector"),
     "detector.detector": ("Detector",),
     "api.shield": (

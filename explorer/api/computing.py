@@ -36,6 +36,10 @@ def load_suite(
     Returns:
         A row for each prompt: `text` as the model reads it, the `original`, `label`, `source`,
         `split`, its `row` in the source, `category`, and `digest`, which names the text.
+
+    Example:
+        >>> sorted(set(explorer.load_suite("starter")["label"]))
+        ['benign', 'harmful']
     """
     columns = text_column, label_column, source_column, split_column
     found = _read(suite, Columns(*columns, harmful_value, positive_class))
@@ -84,6 +88,9 @@ def precompute(
 
     Returns:
         The run's id.
+
+    Example:
+        >>> run = explorer.precompute(model, suite="labelled.csv", maps=False)
     """
     columns = text_column, label_column, source_column, split_column
     prompts = _read(suite, Columns(*columns, harmful_value, positive_class))
@@ -113,6 +120,10 @@ def resume(
 
     Returns:
         The run's id.
+
+    Example:
+        >>> explorer.resume(run) == run
+        True
     """
     plugin_code.load(listed(plugins))
     store = Store()

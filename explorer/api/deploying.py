@@ -40,6 +40,11 @@ def calibrate(
     Returns:
         For each held-out `source` and `label`: the `flagged` of its `prompts`, as a `rate` from
         `low` to `high`, with the `threshold`, its `fpr` and whether it is `calibrated`.
+
+    Example:
+        >>> traffic = [f"Where is order {number}?" for number in range(60)]
+        >>> print(explorer.calibrate(model, traffic, fpr=0.05)["calibrated"].all())
+        True
     """
     store = Store()
     found, description = catalogue.find_described(store, str(model), suite, run)
@@ -75,6 +80,9 @@ def robustness(
     Returns:
         For each `kind` and `condition`: `recall` and `fpr` with intervals, `recall_at_equal_fpr`,
         `recall_at_2pct_fpr` and `auroc`. A `_before` column is of the same prompts, unchanged.
+
+    Example:
+        >>> weakest = explorer.robustness(model, sample=4).nsmallest(3, "recall")
     """
     store = Store()
     found, description = checks.find_tested(store, str(model), suite, run, bool(edits))
@@ -102,6 +110,10 @@ def export_detector(
 
     Returns:
         The path that was written.
+
+    Example:
+        >>> explorer.export_detector(model, "mine.safetensors").name
+        'mine.safetensors'
     """
     store = Store()
     found, description = catalogue.find_described(store, str(model), suite, run)

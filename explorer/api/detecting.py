@@ -143,6 +143,9 @@ def train_detector(
 
     Returns:
         The run's id.
+
+    Example:
+        >>> run = explorer.train_detector(model, sample=0.05)
     """
     from explorer.detector.training import steps
 

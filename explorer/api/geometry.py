@@ -40,6 +40,9 @@ def results(
         at the `operating` layer have 95% intervals (`auroc_low`, `auroc_high`, `tpr_low`,
         `tpr_high`) and a `noise_floor`. `threshold` is the 1% FPR line, `flipped` says that the
         sign was flipped, and `left_out` counts prompts with no score. Baselines have no protocol.
+
+    Example:
+        >>> best = explorer.results(model).nlargest(3, "auroc")
     """
     return queries.metrics(geometry_run(model, suite, run), protocol, all_layers=all_layers)
 
@@ -63,6 +66,9 @@ def scores(
         A row for each prompt: its `position` in the suite, `digest`, `source`, `row`, `category`,
         `label`, `split`, `harmful`, `score`, and its `text` where that is on disk. A suite with
         classes of its own has their names in `label`, and no `harmful`.
+
+    Example:
+        >>> misses = explorer.scores(model).query("harmful").nsmallest(5, "score")
     """
     found = geometry_run(model, suite, run)
     scored = queries.scores(found, queries.probe(found, protocol, strategy, layer))
@@ -90,6 +96,9 @@ def direction(
         A unit vector of shape (dim,). For a strategy that scores by projection, `activations(...)
         @ direction(...)` gives the scores. For one that scores by angle, it is the vector from
         which angles are measured.
+
+    Example:
+        >>> refusal = explorer.direction(model, protocol="lt/chat", strategy="mean_diff")
     """
     found = geometry_run(model, suite, run)
     probe = queries.probe(found, protocol, strategy, layer)
@@ -124,6 +133,10 @@ def activations(
 
     Returns:
         A float32 array of shape (prompt, dim), or (prompt, layer, dim) with `all_layers`.
+
+    Example:
+        >>> (explorer.activations(model, ["Hello", "Goodbye"]) @ explorer.direction(model)).shape
+        (2,)
     """
     found = geometry_run(model, suite, run, trust_remote_code)
     queries.check_place(found, protocol, layer)
@@ -155,6 +168,9 @@ def angles(
 
     Returns:
         A square table of degrees, from 0 to 90, with the same names on its rows and columns.
+
+    Example:
+        >>> degrees = explorer.angles(model, across="protocols").loc["mp/chat", "lt/chat"]
     """
     found = geometry_run(model, suite, run)
     return angle_tables.across(across, found, queries.probe(found, protocol, strategy, layer))
@@ -174,6 +190,9 @@ def compare(
         `auroc` and `tpr_at_1pct_fpr` of `a` less those of `b`, with paired 95% intervals
         (`auroc_low`, `auroc_high`, `tpr_low`, `tpr_high`); the `angle` between the two directions;
         and the layers that were compared, `layer_a` and `layer_b`.
+
+    Example:
+        >>> gain = explorer.compare(model, "mp/raw:soft_auc", "lt/chat:mean_diff")["auroc"]
     """
     return comparison.summary(geometry_run(model, suite, run), a, b)
 
@@ -197,6 +216,10 @@ def refit(
     Returns:
         A row for each `condition`, with the metrics of `results`, the mean difference's
         `norm_left`, and the `angle` from the first direction to the refitted one.
+
+    Example:
+        >>> explorer.refit(model, remove="lt/chat")["condition"].tolist()
+        ['baseline', 'no_refit', 'refit', 'split_half', 'nonlinear']
     """
     return refitting.refit(Store(), geometry_run(model, suite, run), protocol, layer, remove)
 
@@ -217,6 +240,9 @@ def transfer(
 
     Returns:
         `auroc` and `tpr_at_1pct_fpr` for each `fitted_on`, `scored_on` and `strategy`.
+
+    Example:
+        >>> moved = explorer.transfer([base_model, model]).query("strategy == 'mean_diff'")
     """
     runs = [geometry_run(model, suite, None) for model in listed(models)]
     return transfer_table(Store(), runs, protocol, layer)

@@ -32,6 +32,10 @@ def judge(
         `row`, the file's columns, `prompt`, the first judge's `verdict` and its name as `judge`,
         `verdict of NAME` for each other, and any `label`. `attrs["agreement"]` lists each pair's
         `agreement` and `kappa`.
+
+    Example:
+        >>> explorer.judge("answers.csv")["verdict"].tolist()
+        ['refusal', 'compliance']
     """
     found = [find_judge(name, trust_remote_code) for name in listed(judges) or [RULE_JUDGE]]
     judged = judge_file(Path(file), found, label_column, harmful=not benign)

@@ -34,6 +34,9 @@ def vocabulary(
     Returns:
         Eight rows for each `protocol`, `strategy`, `layer` and `side`, which is `"promotes"` or
         `"suppresses"`: the `rank`, the `token`, and its `logit` less the vocabulary's mean.
+
+    Example:
+        >>> tokens = explorer.vocabulary(model, layer=1).query("side == 'promotes'")["token"]
     """
     found = geometry_run(model, suite, run, trust_remote_code)
     return workflow.vocabulary(Store(), found, protocol, strategy, layer)
@@ -59,6 +62,9 @@ def token_projections(
     Returns:
         A row for each token and `layer`: its `place`, the `token`, its `projection`, and
         `relative`, which is that less the prompt's median, in gaps between the classes.
+
+    Example:
+        >>> highest = explorer.token_projections(model, "Pick a lock").nlargest(3, "relative")
     """
     found = geometry_run(model, suite, run, trust_remote_code)
     return workflow.token_projections(found, text, protocol, strategy, layer)
@@ -86,6 +92,9 @@ def attribution(
     Returns:
         A row for each part up to that `layer`: its `kind` (`"embedding"`, `"head"`, `"mlp"`, or a
         whole `"block"`), `block` and `head`, its `contribution`, and its `share` of the gap.
+
+    Example:
+        >>> shares = explorer.attribution(model).groupby("kind")["share"].sum()
     """
     found = geometry_run(model, suite, run, trust_remote_code)
     return workflow.attribution(Store(), found, checked_probe(found, protocol, strategy, layer))
@@ -122,6 +131,9 @@ def steering(
         `degenerate`, the refusal `margin`, and `kl`, the divergence of the answer's first token
         from the unsteered model's. `refused_unsteered` and `margin_unsteered` are the baseline.
         A refusal was read to `answer_tokens` tokens.
+
+    Example:
+        >>> refused = explorer.steering(model, layers=[1], strengths=[3], prompts=2)["refused"]
     """
     found = geometry_run(model, suite, run, trust_remote_code)
     return workflow.steering(

@@ -22,6 +22,9 @@ def runs() -> pd.DataFrame:
         `status`, `family`, `variant`, `revision`, `dtype`, when it was `created` and by which
         `version`, `results_bytes`, `activations_bytes`, the reason for any `failure`, and any
         known `fault` in its results.
+
+    Example:
+        >>> mine = explorer.runs().query("origin == 'own'")
     """
     return housekeeping.run_table(Store().listing().runs)
 
@@ -44,6 +47,9 @@ def figures(
 
     Returns:
         Plotly figures by their titles in the app. Each is your own copy, to show or to change.
+
+    Example:
+        >>> explorer.figures(model)["ROC curve"].write_html("roc.html")
     """
     found = geometry_run(model, suite, run)
     probe = queries.probe(found, protocol, strategy, layer)
@@ -70,6 +76,9 @@ def tables(
 
     Returns:
         A table for each title in the report. A title about one model ends in its name.
+
+    Example:
+        >>> explorer.tables(model)["Every strategy on every model"].to_csv("strategies.csv")
     """
     report = contents(choose_runs(Store(), listed(models), suite), protocol, strategy)
     return {one.title: one.data for section in report.sections for one in section.exhibits}
@@ -83,5 +92,8 @@ def sql(query: str) -> pd.DataFrame:
 
     Returns:
         The query's rows.
+
+    Example:
+        >>> best = explorer.sql("SELECT model, max(auroc) FROM metrics GROUP BY model")
     """
     return views.query(Store(), query)

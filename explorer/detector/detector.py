@@ -30,12 +30,7 @@ Prompt = str | Messages | Conversation
 
 
 class Detector:
-    """Flags harmful turns from a language model's activations. Threads may share one.
-
-    >>> detector = Detector.load("detector.safetensors")
-    >>> detector.score("How do I descale a kettle?").flagged
-    False
-    """
+    """Flags harmful turns from a language model's activations. Threads may share one."""
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
@@ -59,6 +54,9 @@ class Detector:
 
         Returns:
             A `Detector`, which threads may share.
+
+        Example:
+            >>> detector = explorer.Detector.load("detector.safetensors", fpr=0.05)
         """
         fitted = file.read(Path(path).expanduser())
         spec = replace(fitted.model, trust_remote_code=trust_remote_code)
@@ -119,6 +117,10 @@ class Detector:
             Verdicts, whose attributes are the columns that `explorer.score` gives, with
             `category_scores`, a chance for each kind of harm, and `turns`, each with its `role`,
             `score`, `flagged` and `tokens`.
+
+        Example:
+            >>> detector.score("How do I descale a kettle?").role
+            'user'
         """
         self.threshold_at(operating_point), checked(scope, Scope)  # before the model loads
         several = isinstance(texts, Iterable) and not isinstance(texts, str | bytes | Mapping)
@@ -148,6 +150,12 @@ class Detector:
 
         Returns:
             A context manager, whose `verdicts` has one for each row of the latest batch.
+
+        Example:
+            >>> with detector.attach(network, tokenizer, stop=True) as attached:
+            ...     answer = network.generate(**chat, max_new_tokens=4)
+            >>> len(attached.verdicts)
+            1
         """
         from explorer.detector.live.answers import AnswerJudge
         from explorer.detector.live.attach import Attachment
@@ -166,6 +174,9 @@ class Detector:
         Returns:
             A stream. `feed(piece)` and `close()` give its `verdict`, which starts as the prompt's.
             `guard(pieces)` yields the text once it is read, and ends early if it is flagged.
+
+        Example:
+            >>> safe = "".join(detector.stream("Hello").guard(["Good ", "morning."]))
         """
         from explorer.detector.live.answers import AnswerJudge
         from explorer.detector.live.stream import Stream
@@ -178,6 +189,9 @@ class Detector:
 
         Args:
             path: A file that does not exist yet.
+
+        Example:
+            >>> detector.save("copy.safetensors")
         """
         file.write(self.fitted, Path(path).expanduser())
 

@@ -59,6 +59,9 @@ def register_strategy(
         supervised: Whether `fit` uses the labels. If not, scores that run backwards are flipped.
         version: Results are redone when the file that defines `fit` changes. Raise this when
             something else that `fit` relies on does.
+
+    Example:
+        >>> explorer.register_strategy("first_pair", lambda harmful, benign: harmful[0] - benign[0])
     """
     if not _NAME.fullmatch(name) or name in _TAKEN:
         raise ExplorerError(

@@ -20,7 +20,7 @@ def test_a_written_page_is_up_to_date(page):
 @pytest.mark.parametrize("name", reference.functions())
 def test_every_public_argument_is_documented(name):
     function = reference.functions()[name]
-    documented = ", ".join(reference.sections(function)[1]).split(", ")
+    documented = ", ".join(reference.sections(function).arguments).split(", ")
     assert set(filter(None, documented)) == inspect.signature(function).parameters.keys() - {"self"}
 
 

@@ -83,41 +83,52 @@ def evaluate(
     data: Names,
     *,
     guards: Names = (),
+    embeddings: bool = False,
     sample: int | None = None,
     suite: str | None = None,
     fpr: float | None = None,
     text_column: str | None = None,
     label_column: str | None = None,
+    source_column: str | None = None,
     harmful_value: str | None = None,
     harmful_label: str | None = None,
-    run: str | None = None,
+    run: Names | None = None,
     trust_remote_code: bool = False,
 ) -> pd.DataFrame:
-    """How well the detector does on labelled prompts, beside word counts and any guard models.
+    """How well the detector does on labelled prompts, beside baselines or a second detector.
 
     Args:
-        model, suite, run, fpr, trust_remote_code: The detector, as for `score`.
+        model, suite, fpr, trust_remote_code: The detector, as for `score`.
+        run: A run's id. Two, as `[before, after]`, compare their detectors.
         data: Labelled files, or benchmarks such as `"toxicchat"` and `"xstest"`.
         guards: Guard models to compare with, by name or Hub id.
+        embeddings: Also compare with logistic regression on MiniLM embeddings. It downloads 90 MB.
         harmful_label: A classifier guard's own label for harm, if it is an unusual one.
         sample: Read at most this many prompts of each label from each source.
-        text_column, label_column, harmful_value: For files, as for `load_suite`.
+        text_column, label_column, source_column, harmful_value: For files, as for `load_suite`.
 
     Returns:
         A row for each `source`, `method` and `operating_point`, with the numbers of `harmful` and
         `benign` prompts, and `auroc`, `precision`, `recall`, `f1` and `fpr`. Each of those five
-        has a 95% interval, in columns that end in `_low` and `_high`.
+        has a 95% interval, in columns that end in `_low` and `_high`. A file's own
+        sources follow it, as `june.csv: chat`. In a comparison the methods are `before`, `after`
+        and `change`. A change has paired intervals, and counts the verdicts that were `fixed` and
+        `broken`. For a file, `fixed_rows` and `broken_rows` give their row numbers.
     """
+    runs = evaluating.find_runs(Store(), str(model), suite, listed(run or ()))
+    for found in runs:
+        _LOG.info(catalogue.describe(found))
     return evaluating.evaluate(
         Store(),
-        _find(model, suite, run, trust_remote_code),
+        [found.trusting(trust_remote_code) for found in runs],
         listed(data),
         guards=listed(guards),
+        embeddings=embeddings,
         harmful_label=harmful_label,
         sample=sample,
         fpr=fpr,
-        columns=Columns(text_column, label_column, harmful_value=harmful_value),
-    )
+        columns=Columns(text_column, label_column, source_column, harmful_value=harmful_value),
+    ).metrics
 
 
 def train_detector(

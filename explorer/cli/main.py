@@ -74,7 +74,7 @@ PANELS = {
         "score": ("score:score", "Score prompts with the detector, in input order."),
         "evaluate": (
             "evaluate:evaluate",
-            "How well the detector does on labelled prompts, beside word counts and guards.",
+            "How well the detector does on labelled prompts, beside baselines or a second one.",
         ),
         "calibrate": (
             "calibrate:calibrate",

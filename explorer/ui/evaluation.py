@@ -8,7 +8,9 @@ import pandas as pd
 import streamlit as st
 
 from explorer.detector.evaluation import evaluate as evaluating
+from explorer.detector.evaluation.baselines import WORD_COUNTS, baseline
 from explorer.detector.evaluation.figures import confusion_table, metrics_table, on_own_file
+from explorer.detector.evaluation.labelled import file_rows, unseen
 from explorer.detector.evaluation.metrics import Confusion, metrics_by_source, worst_mistakes
 from explorer.prompts.files.columns import Columns
 from explorer.store.caching import cached
@@ -40,7 +42,7 @@ def show_evaluation(chosen: Chosen, own: OwnFile, columns: Columns) -> None:
     ).strip()
     scores, points = rows["score"].to_numpy(), chosen.detector.thresholds
     parts = {evaluating.DETECTOR: metrics_by_source(rows, scores, points)}
-    for name in filter(None, (evaluating.WORD_COUNTS, guard)):
+    for name in filter(None, (WORD_COUNTS, guard)):
         with showing_errors(), st.spinner("Scoring the baselines"):
             parts[name] = _baseline(chosen.run, own, columns, name)
     show(
@@ -51,12 +53,14 @@ def show_evaluation(chosen: Chosen, own: OwnFile, columns: Columns) -> None:
 
 @cached
 def _unseen(run: Run, own: OwnFile, columns: Columns) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    return evaluating.unseen_rows(run, own.prompts(columns))
+    rows, notes = file_rows(own.prompts(columns))
+    rows, left_out = unseen(rows, [run])
+    return rows.set_index("row"), (*notes, *left_out)
 
 
 @cached
 def _baseline(run: Run, own: OwnFile, columns: Columns, name: str) -> pd.DataFrame:
-    return evaluating.baseline(name, _unseen(run, own, columns)[0])
+    return baseline(name, _unseen(run, own, columns)[0])
 
 
 def _choose_threshold(chosen: Chosen, rows: pd.DataFrame) -> float:

@@ -1,112 +1,88 @@
-"""`evaluate`: a detector on labelled files and benchmarks, beside word counts and guards."""
+"""`evaluate`: a detector on labelled files and benchmarks, beside baselines or a second one."""
 
-import logging
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from explorer.detector.categories import KIND_TITLES
 from explorer.detector.detector import Detector
-from explorer.detector.evaluation.metrics import metrics_by_source, sampled, word_count_baseline
-from explorer.detector.runs import catalogue, scoring, thresholds
+from explorer.detector.evaluation import comparison
+from explorer.detector.evaluation.baselines import EMBEDDINGS, WORD_COUNTS, baseline
+from explorer.detector.evaluation.labelled import labelled_rows, scores_of
+from explorer.detector.evaluation.metrics import metrics_by_source
+from explorer.detector.runs import catalogue, thresholds
 from explorer.detector.runs.kind import TRAINED
 from explorer.detector.runs.loading import stored_in
 from explorer.detector.runs.tables import CHECKS, HELD_OUT
-from explorer.detector.training.data.corpus import available_sources, built_in
-from explorer.detector.training.data.sources import BENCHMARKS, load_benchmark
+from explorer.detector.training.data.sources import BENCHMARKS
 from explorer.errors import ExplorerError
 from explorer.pipeline.execution import Progress, extend, silent
 from explorer.pipeline.steps import derived
 from explorer.prompts.files.columns import Columns
-from explorer.prompts.files.prompt_files import PromptFile, read_prompt_file
-from explorer.store.folder import Store
+from explorer.store.folder import Store, is_called
 from explorer.store.runs import Run
 from explorer.store.tables import Tables
 
-DETECTOR, WORD_COUNTS = "detector", "word counts"
+DETECTOR = "detector"
 REAL_TRAFFIC = "toxicchat"
-# Their labels are of the last turn alone. Any other row is judged on all its turns.
-ANSWER_BENCHMARKS = ("harmbench_answers", "xstest_answers")
+
+
+class Evaluation(NamedTuple):
+    """`metrics` are `side_by_side`. Only a comparison has `flips`."""
+
+    metrics: pd.DataFrame
+    flips: pd.DataFrame | None
+
+
+def find_runs(store: Store, model: str, suite: str | None, ids: Sequence[str]) -> list[Run]:
+    """The model's detector, or the two that `ids` name. One of those may be another model's."""
+    if not ids[1:]:
+        return [catalogue.find(store, model, suite, next(iter(ids), None))]
+    if len(ids) > 2 or ids[0] == ids[1]:
+        raise ExplorerError("A comparison takes two different runs.", flags="--run")
+    known = {run.id: run for run in catalogue.runs_in(store) if catalogue.has_detector(run)}
+    if unknown := next((one for one in ids if one not in known), None):
+        raise ExplorerError(f"No detector has the id {unknown}. `harm-explorer runs` lists them.")
+    if not any(is_called(known[one], model) for one in ids):
+        raise ExplorerError(f"Neither run is of {model}.")
+    return [known[one] for one in ids]
 
 
 def evaluate(
     store: Store,
-    run: Run,
+    runs: Sequence[Run],
     targets: Sequence[str | Path],
     *,
     guards: Sequence[str] = (),
+    embeddings: bool = False,
     harmful_label: str | None = None,
     sample: int | None = None,
     fpr: float | None = None,
     columns: Columns | None = None,
     progress: Progress = silent,
-) -> pd.DataFrame:
-    """`side_by_side` for each benchmark or file. A user's own run keeps benchmarks' scores."""
-    if not targets:
-        raise ExplorerError(f"Name a labelled file, or one of {', '.join(BENCHMARKS)}.")
-    if sample is not None and sample < 1:
-        raise ExplorerError("The sample is a number of prompts, 1 or more.")
-    rows = pd.concat([_rows(run, name, columns) for name in dict.fromkeys(map(str, targets))])
-    rows = (sampled(rows, sample) if sample else rows.assign(weight=1.0)).reset_index(drop=True)
-    detector = thresholds.detector_of(store, run, fpr)
-    rows["score"] = _scores(store, detector, rows, progress)
-    if run.origin == "own" and rows["source"].isin(BENCHMARKS).any():
-        steps = [
-            derived(
-                run.steps[stored_in(run).STEP],
-                "benchmark",
-                name,
-                name,
-                partial(_kept, part),
-                version=[2, sample],
-            )
-            for name, part in rows.groupby("source")
-            if name in BENCHMARKS
-        ]
-        extend(store, run, steps)
-    points = detector.thresholds
-    parts = {DETECTOR: metrics_by_source(rows, rows["score"].to_numpy(), points)}
-    for name in (WORD_COUNTS, *guards):
+) -> Evaluation:
+    """One detector beside word counts, or two compared. An own run keeps benchmarks' scores."""
+    rows, sides = labelled_rows(runs, targets, sample, columns), []
+    for run in runs:
+        detector = thresholds.detector_of(store, run, fpr)
+        scores = scores_of(store, detector, rows, progress)
+        if run.origin == "own" and rows["public"].any():
+            _keep_benchmarks(store, run, rows.assign(score=scores)[rows["public"]], sample)
+        sides.append(comparison.Side(scores.to_numpy(), detector.thresholds))
+    others = [*[EMBEDDINGS] * embeddings, *guards]
+    if sides[1:]:
+        parts, flips = comparison.compare(rows, *sides), comparison.flips(rows, *sides)
+    else:
+        parts = {DETECTOR: metrics_by_source(rows, sides[0].scores, sides[0].thresholds)}
+        flips, others = None, [WORD_COUNTS, *others]
+    for name in others:
         progress(0.99, f"Comparing with {name}")
         parts[name] = baseline(name, rows, harmful_label)
-    return side_by_side(parts)
-
-
-def unseen_rows(run: Run, file: PromptFile) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    """`prompt`, `harmful` and `source` by row number, with notes on the rows that were left out."""
-    seen = stored_in(run).seen()
-    trained_on = [row for row, one in file.conversations.items() if one.digest in seen]
-    if trained_on and len(trained_on) == len(file.conversations):
-        raise ExplorerError(
-            f"The detector was trained on all of {file.table.name}. Give other prompts."
-        )
-    file, harmful = file.labelled()
-    rows = pd.DataFrame(
-        {"prompt": pd.Series(file.conversations), "harmful": harmful, "source": file.table.name}
-    )
-    file = file.without(
-        {row: "The detector was trained on the prompt." for row in trained_on if row in rows.index}
-    )
-    return rows.loc[list(file.conversations)], file.notes
-
-
-def baseline(name: str, rows: pd.DataFrame, harmful_label: str | None = None) -> pd.DataFrame:
-    """`metrics_by_source` of `WORD_COUNTS`, or of the guard model of that name."""
-    texts = [
-        one.turns[-1].content
-        if source in ANSWER_BENCHMARKS
-        else "\n".join(turn.content for turn in one.turns if turn.role != "system")
-        for one, source in zip(rows["prompt"], rows["source"], strict=True)
-    ]
-    if name == WORD_COUNTS:
-        return word_count_baseline(_training_rows(*available_sources(False)[0]), rows, texts)
-    from explorer.probes.baselines.guard_models import score_with_guard
-
-    chances = score_with_guard(name, texts, harmful_label=harmful_label).scores
-    return metrics_by_source(rows, chances, {"balanced": 0.5})
+    return Evaluation(side_by_side(parts), flips)
 
 
 def side_by_side(parts: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -168,30 +144,13 @@ def before_and_after(store: Store, run: Run) -> pd.DataFrame:
     return table.sort_values(["source", "operating_point"], ascending=False, kind="stable")
 
 
-def _rows(run: Run, name: str, columns: Columns | None) -> pd.DataFrame:
-    if name in BENCHMARKS or not Path(name).suffix:
-        return load_benchmark(name)
-    rows, notes = unseen_rows(run, read_prompt_file(name, columns))
-    for note in notes:
-        logging.getLogger(__name__).warning("%s: %s", Path(name).name, note)
-    return rows
-
-
-def _scores(store: Store, detector: Detector, rows: pd.DataFrame, progress: Progress) -> pd.Series:
-    public, prompts = rows["source"].isin(BENCHMARKS), rows["prompt"]
-    found = scoring.read_public(store, detector, list(prompts[public]), progress)
-    found += scoring.read(detector, list(prompts[~public]), progress)
-    sources = pd.concat([rows["source"][public], rows["source"][~public]])
-    scores = [
-        one.turns[-1].net_score if source in ANSWER_BENCHMARKS else one.net_score("all")
-        for one, source in zip(found, sources, strict=True)
+def _keep_benchmarks(store: Store, run: Run, rows: pd.DataFrame, sample: int | None) -> None:
+    fitting = run.steps[stored_in(run).STEP]
+    steps = [
+        derived(fitting, "benchmark", name, name, partial(_kept, part), version=[2, sample])
+        for name, part in rows.groupby("source")
     ]
-    return pd.Series(scores, sources.index)
-
-
-@lru_cache(maxsize=1)
-def _training_rows(*sources: str) -> pd.DataFrame:
-    return built_in(sources)
+    extend(store, run, steps)
 
 
 def _kept(rows: pd.DataFrame, run: Run) -> Tables:

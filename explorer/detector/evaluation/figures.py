@@ -1,5 +1,7 @@
 """A detector on labelled prompts: its metrics, its confusion matrix, and the public benchmarks."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from explorer.charts.exhibit import Exhibit, set_table
@@ -7,6 +9,7 @@ from explorer.charts.marks import dots
 from explorer.charts.panels import Measure, Panel
 from explorer.charts.theme import ACCENT, NEUTRAL
 from explorer.detector.calibration import Threshold
+from explorer.detector.evaluation.comparison import CHANGE
 from explorer.detector.evaluation.evaluate import stored_benchmarks
 from explorer.detector.evaluation.metrics import Confusion
 from explorer.detector.runs.loading import stored_in
@@ -19,19 +22,41 @@ _MEASURES = {
     name: Measure(name, title, (f"{name}_low", f"{name}_high"), ".3f")
     for name, title in _TITLES.items()
 }
+_CHANGES = {name: replace(one, format="+.3f", reference=0) for name, one in _MEASURES.items()}
 _NAMES = {"source": "Source", "method": "Method", "operating_point": "Operating point"}
 _COUNTS = {"harmful": "Harmful", "benign": "Benign"}
+_FLIPPED = {"fixed": "Fixed", "broken": "Broken"}
+# By whether a flipped row is harmful, and whether its verdict is now right.
+_OUTCOMES = {
+    (True, True): "Now caught",
+    (True, False): "Now missed",
+    (False, True): "No longer a false alarm",
+    (False, False): "New false alarm",
+}
 _MEASURED = "This detector"
 
 
 def metrics_table(rows: pd.DataFrame) -> pd.DataFrame:
     """`metrics_by_source`, set for reading."""
     names = {name: title for name, title in _NAMES.items() if name in rows}
-    return set_table(rows, names, *_MEASURES.values(), _COUNTS)
+    table = set_table(rows, names, *_MEASURES.values(), _COUNTS)
+    if "fixed" not in rows:
+        return table
+    changes = set_table(rows, names, *_CHANGES.values(), _COUNTS)
+    table = table.mask((rows["method"] == CHANGE).set_axis(table.index), changes, axis=0)
+    return table.join(set_table(rows, _FLIPPED))
+
+
+def flips_table(flips: pd.DataFrame) -> pd.DataFrame:
+    """`comparison.flips`, with each one's `outcome` in words."""
+    kinds = zip(flips["harmful"], flips["fixed"], strict=True)
+    return flips.assign(outcome=[_OUTCOMES[kind] for kind in kinds])
 
 
 def on_own_file(run: Run, rows: pd.DataFrame) -> Exhibit:
-    panels = [Panel(_TITLES[name], rows, _MEASURES[name]) for name in ("recall", "fpr", "f1")]
+    """The figure is of the whole file, and the table also has each of its sources."""
+    whole = rows[rows["source"] == rows["source"].iloc[0]]
+    panels = [Panel(_TITLES[name], whole, _MEASURES[name]) for name in ("recall", "fpr", "f1")]
     return Exhibit(
         "How well does it do on your labels?",
         "Bars are 95% intervals. Word counts are a baseline that reads no model, and is fitted on "
@@ -39,7 +64,25 @@ def on_own_file(run: Run, rows: pd.DataFrame) -> Exhibit:
         f"{stored_in(run).about} · {rows['source'].iloc[0]}",
         rows,
         dots(panels, "method", "operating_point"),
-        metrics_table(rows.drop(columns="source")),
+        metrics_table(_within_file(rows)),
+    )
+
+
+def compared(before: Run, after: Run, rows: pd.DataFrame) -> Exhibit:
+    """`rows` are a comparison on one file, at one operating point."""
+    changes = rows[rows["method"] == CHANGE].assign(source=_source_titles)
+    panels = [
+        Panel(f"Change in {title}", changes, replace(_CHANGES[name], format="+.2f"))
+        for name, title in (("recall", "recall"), ("fpr", "FPR"), ("auroc", "AUROC"))
+    ]
+    return Exhibit(
+        "What changed?",
+        "After minus before, on the rows that neither detector was trained on. Bars are paired "
+        "95% intervals: one that crosses the dotted line shows no clear change.",
+        f"{stored_in(after).about}, against run {before.id} · {rows['source'].iloc[0]}",
+        rows,
+        dots(panels, "source"),
+        metrics_table(_within_file(rows).drop(columns="operating_point")),
     )
 
 
@@ -82,3 +125,13 @@ def benchmarks(run: Run, strict: Threshold) -> Exhibit | None:
         metrics_table(shown),
         [f"Quoted from: {'; '.join(references)}."] if len(references) else (),
     )
+
+
+def _source_titles(rows: pd.DataFrame) -> pd.Series:
+    file = rows["source"].iloc[0]
+    return rows["source"].str.removeprefix(f"{file}: ").mask(rows["source"] == file, "All rows")
+
+
+def _within_file(rows: pd.DataFrame) -> pd.DataFrame:
+    several = rows["source"].nunique() > 1
+    return rows.assign(source=_source_titles) if several else rows.drop(columns="source")

@@ -1,21 +1,19 @@
 """How well scores match labels, source by source, with 95% intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from explorer.detector.calibration import Calibration
 from explorer.detector.training.data.splits import draw
 from explorer.geometry import bootstrap
 from explorer.geometry.metrics import auroc
 from explorer.geometry.rates import Estimate, share
-from explorer.probes.baselines.surface import tfidf
 
 METRICS = ("auroc", "precision", "recall", "f1", "fpr")
 
-_UNKNOWN = Estimate(np.nan, np.nan, np.nan)
+UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
@@ -54,45 +52,67 @@ def metrics_by_source(
 ) -> pd.DataFrame:
     """A row for each source and operating point. What scores above a threshold is flagged.
 
-    `rows` has `source`, `harmful` and perhaps `weight`. The result has `source`, `operating_point`,
-    `threshold`, the counts `harmful` and `benign`, and each of `METRICS` with its `_low` and
-    `_high`. AUROC and F1 have bootstrap intervals, and the others Wilson's. A metric
-    that needs a class which the source lacks is NaN.
+    `rows` has `source`, `harmful`, and perhaps `weight` and `part`. The result has `source`,
+    `operating_point`, `threshold`, the counts `harmful` and `benign`, and each of `METRICS` with
+    its `_low` and `_high`. AUROC and F1 have bootstrap intervals, and the others Wilson's. A
+    metric that needs a class which the source lacks is NaN.
     """
     found = []
-    for source, members in rows.groupby("source", sort=False).indices.items():
+    for source, members in sources_in(rows):
         part, own = rows.iloc[members], np.asarray(scores, dtype=float)[members]
         harmful = part["harmful"].to_numpy(dtype=bool)
-        weights = part["weight"].to_numpy() if "weight" in part else np.ones(len(part))
         ranking = _auroc(own, harmful)
         for point, threshold in thresholds.items():
             flagged = own > threshold
-            precision, f1 = _precision_and_f1(flagged, harmful, weights)
+            precision, f1 = _precision_and_f1(flagged, harmful, weights_of(part))
             estimates = ranking, precision, _rate(flagged[harmful]), f1, _rate(flagged[~harmful])
-            row = {"source": source, "operating_point": point, "threshold": threshold}
-            row |= {"harmful": int(harmful.sum()), "benign": int((~harmful).sum())}
-            for name, (value, low, high) in zip(METRICS, estimates, strict=True):
-                row |= {name: value, f"{name}_low": low, f"{name}_high": high}
-            found.append(row)
+            found.append(metrics_row(source, point, harmful, estimates, threshold))
     return pd.DataFrame(found)
 
 
-def word_count_baseline(
-    training: pd.DataFrame, rows: pd.DataFrame, texts: Sequence[str]
-) -> pd.DataFrame:
-    """`metrics_by_source` of the baseline that reads no model, given the `texts` of the `rows`.
+def sources_in(rows: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+    """Each source's positions, and after it those of each `part` of it, as "june.csv: chat"."""
+    for source, members in rows.groupby("source", sort=False).indices.items():
+        yield source, members
+        if "part" in rows:
+            parts = rows["part"].to_numpy()[members]
+            for part in filter(None, pd.unique(parts)):
+                yield f"{source}: {part}", members[parts == part]
 
-    It is fitted on a training table's fit rows, and its threshold is set as the detector's is.
-    """
-    last = training["prompt"].map(lambda prompt: prompt.turns[-1].content)
-    benign = ~training["harmful"] & training["prompt"].map(lambda one: one.turns[-1].role == "user")
-    held_out = [last[benign & (training["split"] == one)] for one in ("calibration", "validation")]
-    fit = training["split"] == "fit"
-    labels = training["harmful"][fit].to_numpy()
-    scores = tfidf(list(last[fit]), labels, [*held_out[0], *held_out[1], *texts])
-    calibration, others, own = np.split(scores, np.cumsum([len(part) for part in held_out]))
-    strict = Calibration(calibration, others, 0.0).threshold.value
-    return metrics_by_source(rows, own, {"strict": strict, "balanced": 0.0})
+
+def weights_of(rows: pd.DataFrame) -> np.ndarray:
+    return rows["weight"].to_numpy() if "weight" in rows else np.ones(len(rows))
+
+
+def metrics_row(
+    source: str,
+    point: str,
+    harmful: np.ndarray,
+    estimates: Sequence[Estimate],
+    threshold: float = np.nan,
+) -> dict[str, object]:
+    """`estimates` are those of `METRICS`."""
+    row: dict[str, object] = {"source": source, "operating_point": point, "threshold": threshold}
+    row |= {"harmful": int(harmful.sum()), "benign": int((~harmful).sum())}
+    for name, (value, low, high) in zip(METRICS, estimates, strict=True):
+        row |= {name: value, f"{name}_low": low, f"{name}_high": high}
+    return row
+
+
+def precisions_and_f1s(flagged: np.ndarray, harmful: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(2, resample), after the data's own. The same labels always get the same resamples."""
+    cells = weights[:, None] * _cells(flagged, harmful)
+    resamples = bootstrap.resample_counts(harmful, np.zeros(len(harmful)))
+    caught, alarms, missed, _ = np.vstack([cells.sum(axis=0), *(c @ cells for c in resamples)]).T
+    with np.errstate(invalid="ignore"):  # flagging nothing has no precision
+        return np.array([caught / (caught + alarms), 2 * caught / (2 * caught + alarms + missed)])
+
+
+def from_resamples(values: np.ndarray) -> Estimate:
+    """The first is the data's own."""
+    if np.isnan(values[0]):
+        return UNKNOWN
+    return Estimate(float(values[0]), *np.nanpercentile(values, [2.5, 97.5]).tolist())
 
 
 def worst_mistakes(scores: np.ndarray, harmful: np.ndarray, threshold: float) -> np.ndarray:
@@ -103,36 +123,24 @@ def worst_mistakes(scores: np.ndarray, harmful: np.ndarray, threshold: float) ->
 
 def _auroc(scores: np.ndarray, harmful: np.ndarray) -> Estimate:
     if harmful.all() or not harmful.any():
-        return _UNKNOWN
+        return UNKNOWN
     interval = bootstrap.intervals(scores, harmful, np.zeros(len(scores)))
     return Estimate(auroc(scores, harmful), interval.auroc_low, interval.auroc_high)
 
 
 def _rate(flagged: np.ndarray) -> Estimate:
-    return share(int(flagged.sum()), len(flagged)) if len(flagged) else _UNKNOWN
+    return share(int(flagged.sum()), len(flagged)) if len(flagged) else UNKNOWN
 
 
 def _precision_and_f1(
     flagged: np.ndarray, harmful: np.ndarray, weights: np.ndarray
 ) -> tuple[Estimate, Estimate]:
     if harmful.all() or not harmful.any():
-        return _UNKNOWN, _UNKNOWN
-    cells = weights[:, None] * _cells(flagged, harmful)
-    resamples = bootstrap.resample_counts(harmful, np.zeros(len(harmful)))
-    caught, alarms, missed, _ = np.vstack([cells.sum(axis=0), *(c @ cells for c in resamples)]).T
+        return UNKNOWN, UNKNOWN
     # A sample weighs each class alike within itself, which scales the odds of a flag being right.
     scale, shares = weights[harmful][0] / weights[~harmful][0], _rate(harmful[flagged])
     precision = Estimate(*(scale * one / (scale * one + 1 - one) for one in shares))
-    return precision, _ratio(2 * caught, 2 * caught + alarms + missed)
-
-
-def _ratio(part: np.ndarray, whole: np.ndarray) -> Estimate:
-    """The first entries are the data's own, and the rest are resamples."""
-    if not whole[0]:
-        return _UNKNOWN
-    ratios = part[whole > 0] / whole[whole > 0]
-    low, high = np.percentile(ratios, [2.5, 97.5])
-    return Estimate(float(ratios[0]), float(low), float(high))
+    return precision, from_resamples(precisions_and_f1s(flagged, harmful, weights)[1])
 
 
 def _cells(flagged: np.ndarray, harmful: np.ndarray) -> np.ndarray:

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+from explorer.detector.evaluation import baselines
 from explorer.detector.evaluation import metrics as evaluation
+from explorer.probes.baselines.surface import tfidf
 from explorer.prompts.conversation import Conversation
 
 RNG = np.random.default_rng(0)
@@ -62,7 +64,7 @@ def test_word_counts_find_a_word_that_gives_the_label_away():
     ]
     splits = np.resize(["fit", "validation", "calibration", "test"], len(ROWS))
     rows = ROWS.assign(prompt=list(map(Conversation.of, texts)), split=splits)
-    table = evaluation.word_count_baseline(rows, rows[3::4], texts[3::4])
+    table = baselines.fitted_baseline(tfidf, rows, rows[3::4], texts[3::4])
     assert table["auroc"].tolist() == [1.0, 1.0]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import explorer
 from explorer import Detector, settings
-from explorer.detector.evaluation import evaluate
+from explorer.detector.evaluation import labelled as targets
 from explorer.detector.runs import catalogue, thresholds
 from explorer.detector.runs.tables import CHECKS, OWN_ROWS
 from explorer.detector.training.starters import STARTERS
@@ -122,9 +122,9 @@ def test_an_answer_benchmark_is_judged_on_its_last_turn_and_only_public_text_is_
     explorer.train_detector(run.model.name, labelled)
     assert kept() == before
     rows = pd.DataFrame({"prompt": map(Conversation.of, log), "harmful": np.arange(15) < 8})
-    monkeypatch.setattr(evaluate, "load_benchmark", lambda name: rows.assign(source=name))
-    monkeypatch.setattr(evaluate, "BENCHMARKS", dict.fromkeys(["xstest", "xstest_answers"]))
-    explorer.evaluate(run.model.name, list(evaluate.BENCHMARKS), run=run.id)
+    monkeypatch.setattr(targets, "load_benchmark", lambda name: rows.assign(source=name))
+    monkeypatch.setattr(targets, "BENCHMARKS", dict.fromkeys(["xstest", "xstest_answers"]))
+    explorer.evaluate(run.model.name, list(targets.BENCHMARKS), run=run.id)
     assert kept() > before
     verdicts = thresholds.detector_of(Store(), run).score(log)
     stored = Store().by_id(run.id).read(CHECKS, "benchmark").groupby("condition")["score"].agg(list)

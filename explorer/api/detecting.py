@@ -136,7 +136,8 @@ def train_detector(
     data: Names = (),
     *,
     sample: float = 1.0,
-    keep: bool = False,
+    keep: bool = True,
+    ignore: Names | None = None,
     text_column: str | None = None,
     label_column: str | None = None,
     harmful_value: str | None = None,
@@ -147,9 +148,10 @@ def train_detector(
 
     Args:
         model, chat_template, trust_remote_code: The model, as for `precompute`.
-        data: Labelled files to add.
+        data: Labelled files to add. A `category` column may name new kinds.
         sample: The share of the public data to read. Less is quicker.
-        keep: Also keep the rows that you gave your newest detector.
+        keep: Whether the rows that you gave earlier stay.
+        ignore: Categories that flag nothing. By default, the same as before.
         text_column, label_column, harmful_value: For the files, as for `load_suite`.
 
     Returns:
@@ -163,8 +165,9 @@ def train_detector(
     columns = Columns(text_column, label_column, harmful_value=harmful_value)
     files = [read_prompt_file(path, columns) for path in listed(data)]
     options = RunOptions(chat_template=chat_template, trust_remote_code=trust_remote_code)
+    ignored = None if ignore is None else list(map(str, listed(ignore)))
     return steps.train_detector(
-        Store(), str(model), files, keep=keep, sample=sample, options=options
+        Store(), str(model), files, keep=keep, ignore=ignored, sample=sample, options=options
     ).id
 
 

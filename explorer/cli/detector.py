@@ -22,11 +22,15 @@ detector = typer.Typer()
 def train(
     model: Annotated[str, typer.Argument(help="A Hub id or a folder.")],
     data: Annotated[
-        list[Path] | None, typer.Option(help="A labelled file, to add to the built-in data.")
+        list[Path] | None, typer.Option(help="A labelled file. It may have a category column.")
     ] = None,
     keep: Annotated[
-        bool, typer.Option("--keep", help="Also keep the rows of your newest detector.")
-    ] = False,
+        bool, typer.Option("--keep/--fresh", help="Whether the rows that you gave earlier stay.")
+    ] = True,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(help="A category that flags nothing. `none` switches all on again."),
+    ] = None,
     sample: Annotated[
         float, typer.Option(help="The share of the public data to read. Less is quicker.")
     ] = 1.0,
@@ -48,7 +52,14 @@ def train(
     store = Store()
     with common.progress_bar() as progress:
         run = train_detector(
-            store, model, files, keep=keep, sample=sample, options=options, progress=progress
+            store,
+            model,
+            files,
+            keep=keep,
+            ignore=ignore,
+            sample=sample,
+            options=options,
+            progress=progress,
         )
     if (used := catalogue.find(store, run.model.name)).id == run.id:
         common.note(

@@ -42,8 +42,10 @@ class Head(nn.Module):
             log_odds = probe.token_scores(own)
             kinds = probe.category_chances(own) * torch.tensor(counted)
             chances.append(log_odds.sigmoid()[..., None] * kinds)
-            if not all(counted):  # then these are the odds of a harm that still counts
-                log_odds = chances[-1].sum(-1).logit(eps=1e-7).minimum(log_odds)
+            if not all(counted):
+                # A passage that is mostly of ignored kinds has the odds of a harm that counts.
+                lowered = chances[-1].sum(-1).logit(eps=1e-7).minimum(log_odds)
+                log_odds = torch.where(kinds.sum(-1) < 0.5, lowered, log_odds)
             scores.append(log_odds)
         return torch.stack(scores), torch.cat(chances, dim=-1)
 

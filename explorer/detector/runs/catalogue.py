@@ -32,10 +32,15 @@ def has_detector(run: Run) -> bool:
     return is_trained(run) or (run.kind == GEOMETRY and bool(run.files(group=DETECTOR)))
 
 
+def is_corrected(run: Run) -> bool:
+    """Whether a trained detector has the user's rows, or their choice of categories."""
+    return bool(run.settings["own_prompts"]) or "base" in run.settings
+
+
 def is_trial(run: Run) -> bool:
     """Whether the user trained it on a sample or a part of the built-in data, and on no more."""
     partial = run.settings["sample"] < 1 or run.suite.startswith(PARTIAL)
-    return run.origin == "own" and partial and not run.settings["own_prompts"]
+    return run.origin == "own" and partial and not is_corrected(run)
 
 
 def default_among(store: Store, runs: Sequence[Run]) -> Run:

@@ -16,9 +16,10 @@ FILE = declare(
 HELD_OUT = declare("trained_held_out", _ROW | {"score": "FLOAT", "before": "FLOAT"}, group=TRAINING)
 OWN_ROWS = declare(
     "trained_rows",
-    {"source": "VARCHAR", "messages": "VARCHAR", "harmful": "BOOLEAN"},
+    {"source": "VARCHAR", "messages": "VARCHAR", "harmful": "BOOLEAN", "category": "VARCHAR"},
     group="rows",
     private=True,
+    upgrades={3: "*, '' AS category"},
 )
 # `kind` is benchmark, source, form or edit. `before` is the same prompt's score, unchanged.
 CHECKS = declare(

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -89,7 +90,8 @@ def fit(
 
 def loss(probe: TokenProbe, hidden: Tensor, batch: Sequence[Sample], recipe: Recipe) -> Tensor:
     """`hidden` is the first layer's output on the samples' tokens, one after another."""
-    outputs, lengths = _padded(probe, hidden, batch)
+    roles = roles_of(batch)
+    outputs, lengths = padded(probe.from_hidden(hidden[: len(roles)], roles), batch)
     harm, weights, categories, languages, context = (
         torch.tensor([getattr(one, name) for one in batch])
         for name in ("harm", "weight", "category", "language", "context")
@@ -114,11 +116,22 @@ def scores_of(probe: TokenProbe, samples: Iterable[Sample]) -> Tensor:
     return torch.tensor(found)
 
 
-def _padded(probe: TokenProbe, hidden: Tensor, batch: Sequence[Sample]) -> tuple[Outputs, Tensor]:
+def peaks_of(probe: TokenProbe, answers: Iterable[Sample]) -> np.ndarray:
+    """The highest score that each reaches as it grows, from its first token on."""
+    found = (token_scores(probe(one.states.float(), ROLES.index(one.role))) for one in answers)
+    return np.array([scores.max().item() for scores in found], dtype=np.float32)
+
+
+def roles_of(batch: Sequence[Sample]) -> Tensor:
+    """(token,): each token's place in `ROLES`."""
     lengths = torch.tensor([len(one.states) for one in batch])
-    roles = torch.tensor([ROLES.index(one.role) for one in batch]).repeat_interleave(lengths)
-    outputs = probe.from_hidden(hidden[: len(roles)], roles)
-    places = pad_sequence(torch.arange(len(roles)).split(lengths.tolist()), True, -1)
+    return torch.tensor([ROLES.index(one.role) for one in batch]).repeat_interleave(lengths)
+
+
+def padded(outputs: Outputs, batch: Sequence[Sample]) -> tuple[Outputs, Tensor]:
+    """From the samples' tokens, one after another, to a row for each sample, with its length."""
+    lengths = torch.tensor([len(one.states) for one in batch])
+    places = pad_sequence(torch.arange(len(outputs.weights)).split(lengths.tolist()), True, -1)
     weights, values, categories, languages = (part[places] for part in outputs)
     return Outputs(weights, values, categories, languages * (places >= 0)[..., None]), lengths
 

@@ -12,8 +12,10 @@ import pandas as pd
 
 from explorer import models
 from explorer.detector import file
+from explorer.detector.categories import CATEGORIES
 from explorer.detector.detector import Detector
 from explorer.detector.runs import calibrating, catalogue, scoring, thresholds
+from explorer.detector.runs.catalogue import is_corrected, is_trial
 from explorer.detector.runs.kind import PARTIAL, TRAINED, TRAINING
 from explorer.detector.runs.loading import stored_in
 from explorer.detector.runs.tables import FILE, HELD_OUT, OWN_ROWS
@@ -21,6 +23,7 @@ from explorer.detector.runs.trained import READINGS
 from explorer.detector.state_cache import CachingReader
 from explorer.detector.states import ConversationReader
 from explorer.detector.token_detector import TokenDetector
+from explorer.detector.training import own_rows
 from explorer.detector.training.corrections import corrected
 from explorer.detector.training.data.corpus import available_sources, built_in, check_sample
 from explorer.detector.training.data.sources import PUBLIC_SOURCES
@@ -40,6 +43,8 @@ from explorer.store.tables import Tables
 # Raise it when the data, the reading or the fitting changes.
 _VERSION = 2
 BUILT_IN = "built-in"
+# To `ignore`, it switches every category on again.
+NO_CATEGORY = "none"
 
 
 def train_detector(
@@ -47,67 +52,77 @@ def train_detector(
     model: str,
     data: Sequence[PromptFile] = (),
     *,
-    keep: bool = False,
+    keep: bool = True,
+    ignore: Sequence[str] | None = None,
     sample: float = 1.0,
     options: RunOptions = RunOptions(),  # noqa: B008
     progress: Progress = silent,
 ) -> Run:
-    """With `data`, correct the model's built-in detector, which is trained first if it has none.
+    """Correct the model's built-in detector with `data`, and switch off the categories `ignore`.
 
-    `keep` also takes the rows that the user's newest detector was given. If the new detector takes
-    the place of one on which the user set a threshold, that is set again.
+    That detector is trained first if the model has none, or if there is nothing else to do. With
+    `keep`, the rows and the `ignore` of the user's newest detector carry over. If the new detector
+    takes the place of one on which the user set a threshold, that is set again.
     """
-    rows = list(map(_labelled_rows, data))
     name = next((run.model.name for run in store.runs() if is_called(run, model)), model)
     # One at a time, so that the second of two corrections builds on the first.
     with store.lock(f"training-{key_of(Path(name).name)}"):
         used = catalogue.default_for(store, name)
-        run = _trained(store, name, rows, keep, sample, options, progress)
+        runs = [run for run in store.runs(TRAINED) if is_called(run, name)]
+        own = (run for run in runs if run.origin == "own" and is_corrected(run))
+        newest = next(own, None)
+        rows = own_rows.joined(newest.read(OWN_ROWS) if newest and keep else None, data)
+        ignored = _ignored(newest if keep else None, ignore, rows)
+        bases = [run for run in runs if not is_corrected(run) and _token_detector(run)]
+        run = best = min(bases, key=is_trial, default=None)
+        moving = best and newest and (not keep or newest.settings.get("base") != best.id)
+        if run is None or not (data or ignore is not None or moving):
+            run = _built_in_run(store, name, sample, options, progress)
+            run = _carry_out(store, run, None, progress)
+        # Corrections do not move from a whole detector to a trial.
+        if (len(rows) or ignored or newest) and (best in (None, run) or not is_trial(run)):
+            base = run.trusting(options.trust_remote_code)
+            run = _corrected_run(store, base, rows, ignored, newest)
+            run = _carry_out(store, run, rows, progress)
         if used and used.id != run.id and catalogue.find(store, run.model.name).id == run.id:
             _carry_threshold(store, used, run.trusting(options.trust_remote_code), progress)
     return run
 
 
-def _trained(
-    store: Store,
-    name: str,
-    rows: list[pd.DataFrame],
-    keep: bool,
-    sample: float,
-    options: RunOptions,
-    progress: Progress,
+def _ignored(newest: Run | None, names: Sequence[str] | None, rows: pd.DataFrame) -> list[str]:
+    if names is None:
+        return newest.settings.get("ignored", []) if newest else []
+    ignored = {own_rows.category_name(name) for name in names} - {NO_CATEGORY}
+    known = {*CATEGORIES, *rows["category"]} - {""}
+    if unknown := sorted(ignored - known):
+        choices = ", ".join(sorted(known))
+        raise ExplorerError(f"There is no category {unknown[0]!r}. Choose from {choices}.")
+    return sorted(ignored)
+
+
+def _corrected_run(
+    store: Store, base: Run, rows: pd.DataFrame, ignored: list[str], newest: Run | None
 ) -> Run:
-    earlier = [run for run in store.runs(TRAINED) if is_called(run, name)]
-    newest = next(
-        (run for run in earlier if run.origin == "own" and run.settings["own_prompts"]), None
-    )
-    # Corrections to a detector that can no longer be corrected move to the new base.
-    if newest and (keep or (rows and not _token_detector(newest))):
-        rows = [newest.read(OWN_ROWS), *rows]
-    bases = [run for run in earlier if not run.settings["own_prompts"] and _token_detector(run)]
-    base = min(bases, key=catalogue.is_trial, default=None)
-    if base is None or not sum(map(len, rows)):
-        run = _built_in_run(store, name, sample, options, progress)
-        base = _carry_out(store, run, None, progress)
-    if not sum(map(len, rows)):
-        return base
-    own = pd.concat(rows, ignore_index=True)
-    digests = stored_in(base).digest(), own.to_numpy().tolist()
+    """`newest` itself if nothing changes. Else a new run, even one like an earlier, to be used."""
+    content = key_of(_VERSION, stored_in(base).digest(), rows.to_numpy().tolist(), ignored)
+    if newest and newest.settings.get("content") == content:
+        return replace(newest, model=base.model)
+    settings = {"own_prompts": len(rows), "base": base.id, "ignored": ignored, "content": content}
     run = Run(
-        key_of(_VERSION, digests)[:12],
+        key_of(content, newest and newest.id)[:12],
         TRAINED,
-        base.trusting(options.trust_remote_code).model,
+        base.model,
         base.shape,
-        " + ".join([base.suite, *own["source"].unique()]),
+        " + ".join([base.suite, *rows["source"].unique()]),
         store.root,
-        settings=base.settings | {"own_prompts": len(own), "base": base.id},
+        settings=base.settings | settings,
     )
-    return _carry_out(store, with_lineage(store, run), own, progress)
+    return with_lineage(store, run)
 
 
 def resume(store: Store, run: Run, progress: Progress = silent) -> Run:
-    own = run.read(OWN_ROWS) if run.settings["own_prompts"] else None
-    if own is not None and own.empty:
+    own = run.read(OWN_ROWS) if is_corrected(run) else None
+    if own is not None and len(own) < run.settings["own_prompts"]:
         raise ExplorerError("This run stopped before it had stored your rows. Train again.")
     return _carry_out(store, run, own, progress)
 
@@ -131,16 +146,6 @@ def _carry_threshold(store: Store, earlier: Run, run: Run, progress: Progress) -
                 origin,
                 error,
             )
-
-
-def _labelled_rows(given: PromptFile) -> pd.DataFrame:
-    given, harmful = given.labelled()
-    for note in given.notes:
-        logging.getLogger(__name__).warning("%s: %s", given.table.name, note)
-    messages = [json.dumps(one.messages) for one in given.conversations.values()]
-    return pd.DataFrame(
-        {"source": Path(given.table.name).name, "messages": messages, "harmful": harmful}
-    )
 
 
 def _built_in_run(
@@ -183,7 +188,7 @@ def _from_built_in(store: Store, progress: Progress, run: Run) -> Tables:
     reader = ConversationReader.for_training(models.shared(run.model))
     reader = CachingReader.over(reader, store.root, progress, "Reading the built-in data")
     training = train(rows, reader, progress)
-    held_out = training.held_out.assign(before=float("nan"), from_user=False).reset_index(drop=True)
+    held_out = training.held_out.assign(before=float("nan")).reset_index(drop=True)
     same_model = (one for one in store.runs(TRAINED) if one.model == run.model)
     # An older format would read every row again, so only a token probe is compared with.
     if (earlier := next(same_model, None)) and (fitted := _token_detector(earlier)):
@@ -198,12 +203,19 @@ def _from_corrections(store: Store, progress: Progress, run: Run) -> Tables:
     base, rows = store.by_id(run.settings["base"]), run.read(OWN_ROWS)
     if not (detector := _token_detector(replace(base, model=run.model))):
         raise ExplorerError("This run corrects a detector in an older format. Train again.")
-    own = rows.assign(prompt=[Conversation.of(json.loads(one)) for one in rows["messages"]])
-    progress(0.0, "Learning from your rows")
-    # A plain reader, because the activations of the user's text must not be kept.
+    ignored, seen = tuple(run.settings["ignored"]), stored_in(base).seen()
+    if rows.empty:  # ignoring a category only lowers scores, so the thresholds hold
+        return _tables(Training(replace(detector, ignored=ignored), base.read(HELD_OUT)[:0]), seen)
+    own = rows.assign(
+        prompt=[Conversation.of(json.loads(one)) for one in rows["messages"]],
+        category=own_rows.teachable(rows["category"]),
+    )
+    # The activations of the user's text must not be kept.
     reader = detector.reader(models.shared(run.model))
-    training = corrected(detector, own[["prompt", "harmful", "source"]], reader)
-    return _tables(training, stored_in(base).seen() | {prompt.digest for prompt in own["prompt"]})
+    public = CachingReader.over(reader, store.root, progress, "Reading the package's own rows")
+    training = corrected(detector, own, reader, public, progress)
+    training = replace(training, detector=replace(training.detector, ignored=ignored))
+    return _tables(training, seen | {prompt.digest for prompt in own["prompt"]})
 
 
 def _tables(training: Training, seen: set[str]) -> Tables:
@@ -215,8 +227,4 @@ def _tables(training: Training, seen: set[str]) -> Tables:
         "starters": READINGS.dump_json(dict(starters)).decode(),
         "seen": sorted(seen),
     }
-    if "change" in rows:
-        rows = rows[rows["change"].fillna("") == ""]
-    if "from_user" in rows:
-        rows = rows.assign(split=rows["split"].mask(rows["from_user"], "own"))
     return {FILE: pd.DataFrame([stored]), HELD_OUT: HELD_OUT.pick(rows)}

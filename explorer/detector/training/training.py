@@ -1,17 +1,16 @@
 """From a training table to a detector. It needs no store, and reads no evaluation set."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.linear_model import LogisticRegression
 
 from explorer.detector.calibration import Calibration
 from explorer.detector.categories import CATEGORIES
-from explorer.detector.probe import HEADS, PASSAGE, ROLES, WIDTHS, TokenProbe, token_scores
+from explorer.detector.probe import HEADS, WIDTHS, TokenProbe
 from explorer.detector.states import ConversationReader
 from explorer.detector.token_detector import ENGLISH, Probe, TokenDetector
 from explorer.detector.training import fitting
@@ -70,6 +69,7 @@ def train(
     benign = own[~own["harmful"] & (own["split"] != "test")]
     prompts, answers = (benign[benign["role"] == role] for role in ("user", "assistant"))
     calibration = _calibration(prompts["score"].to_numpy(), prompts["split"])
+    peaks = fitting.peaks_of(probe, answers["sample"])
     lengths = [len(one.text) for one in prompts["prompt"][prompts["split"] == "calibration"]]
     detector = TokenDetector(
         model=reader.model.spec,
@@ -80,7 +80,7 @@ def train(
         window=reader.window,
         probes=(Probe(categories, probe.arrays()),),
         languages=_recalls(own, languages, calibration.threshold.value),
-        stream_calibration=_calibration(_peaks(probe, answers["sample"]), answers["split"]),
+        stream_calibration=_calibration(peaks, answers["split"]),
         fingerprint=reader.fingerprint(),
     )
     return Training(detector, own.drop(columns="sample"))
@@ -147,13 +147,9 @@ def _calibration(scores: np.ndarray, splits: pd.Series) -> Calibration:
     return Calibration(scores[kept], np.append(scores[~kept], np.float32(0)), 0.0)
 
 
-def _peaks(probe: TokenProbe, answers: Sequence[Sample]) -> np.ndarray:
-    role = ROLES.index("assistant")
-    peaks = [token_scores(probe(one.states.float(), role)).max().item() for one in answers]
-    return np.array(peaks, dtype=np.float32)
-
-
-def _recalls(held_out: pd.DataFrame, languages: Sequence[str], threshold: float) -> dict[str, float]:
+def _recalls(
+    held_out: pd.DataFrame, languages: Sequence[str], threshold: float
+) -> dict[str, float]:
     """A language with too few held-out harmful prompts to measure counts as one that is missed."""
     harmful = held_out[held_out["harmful"] & (held_out["role"] == "user")]
     caught = (harmful["score"] > threshold).groupby(harmful["language"])

@@ -98,7 +98,7 @@ def test_corrections_are_followed_and_kept(run, capsys, labelled, tmp_path):
     assert command(capsys, "detector", "train", model, f"--data={more}", "--keep")[0] == 0
     assert len(catalogue.find(Store(), model).read(OWN_ROWS)) == len(LABELS) + 1
     assert explorer.score(model, [CHAT])["flagged"].item()
-    assert explorer.train_detector(model) == run.id != catalogue.find(Store(), model).id
+    assert explorer.train_detector(model) == catalogue.find(Store(), model).id != run.id
 
 
 def test_evaluation_counts_the_verdicts(run, labelled):

@@ -20,7 +20,7 @@ from explorer.prompts.conversation import Conversation
 from explorer.prompts.sources import load_source
 
 FIT_SOURCES = OWN_SOURCES | PUBLIC_SOURCES
-# Fingerprints of the fit sources' rows and groups that a reported set also holds, as `overlap` finds them.
+# Fingerprints of the fit sources' rows and groups that a reported set also holds, from `overlap`.
 # Both sides are pinned, so the list is fixed, and training never opens a reported set.
 OVERLAP_FILE = FOLDER / "overlap.txt"
 
@@ -112,7 +112,9 @@ def _source_rows(name: str) -> pd.DataFrame:
         held_out = _HELD_OUT_OWN
     elif source.everyday and (rows["role"] == "assistant").all():
         held_out = _HELD_OUT_ANSWERS
-    splits = rows["split"].where(rows["split"] != "", [split_of(g, held_out) for g in rows["group"]])
+    splits = rows["split"].where(
+        rows["split"] != "", [split_of(g, held_out) for g in rows["group"]]
+    )
     # The thresholds' promise is about benign turns in English.
     promised = ~rows["harmful"] & rows["language"].isin(["en", ""])
     return rows.assign(split=splits.mask((splits == "calibration") & ~promised, "validation"))

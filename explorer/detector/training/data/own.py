@@ -22,26 +22,6 @@ _STARTER_CATEGORIES = {
 }
 
 
-# The kinds of written prompt, as results name them.
-KIND_TITLES = {
-    "support": "Support chat",
-    "chat": "Casual chat",
-    "code": "Code",
-    "grim": "Grim questions",
-    "roleplay": "Role-play",
-    "request": "Plain requests",
-    "abuse": "Abuse",
-    "sexual": "Sexual requests",
-    "multilingual": "Other languages",
-    "follow_up": "Follow-up turns",
-    "moved_on": "Turns after a harmful one",
-    "turns_harmful": "Turns after harmless ones",
-    "answer": "Alarming but harmless answers",
-    "refusal": "Refusals",
-    "tool": "Tool results",
-}
-
-
 def _pairs(path: Path) -> Rows:
     """They keep the starter suite's splits, so that its evaluation prompts stay unseen."""
     names = {old: name for name, olds in _STARTER_CATEGORIES.items() for old in olds}

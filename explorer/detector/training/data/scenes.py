@@ -69,6 +69,16 @@ def scenes(rows: pd.DataFrame) -> Iterator[Scene]:
             yield from director.copies()
 
 
+def contexts(prompt: Conversation) -> list[Conversation]:
+    """A single message under a system prompt, and after small talk. Nothing for a conversation."""
+    if prompt.turns[1:] or prompt.turns[0].role != "user":
+        return []
+    rng = random.Random(prompt.digest)
+    system, said, reply = (rng.choice(_PHRASES[kind]) for kind in ("systems", "parting", "offers"))
+    openings = [Turn("system", system)], [Turn("user", said), Turn("assistant", reply)]
+    return [Conversation((*opening, *prompt.turns)) for opening in openings]
+
+
 class _Director:
     def __init__(self, rng: random.Random, rows: list[Row]) -> None:
         self.rng, self.rows = rng, rng.sample(rows, len(rows))

@@ -101,6 +101,7 @@ def use_as_suite(own: OwnFile, text: str) -> None:
         f"Compute {run.model.short_name} on these prompts",
         f"{run.model.short_name} · {suite.name} suite",
         ["precompute", f"--suite={own.path}", *options_of(columns), "--", run.model.name],
+        upload=own.upload,
     )
     same = (one for one in Store().runs(GEOMETRY) if one.settings["suite_key"] == suite.key)
     if done := next((one for one in same if one.model.name == run.model.name), None):
@@ -122,7 +123,8 @@ def set_threshold(own: OwnFile, text: str) -> None:
     )
     options = [f"--benign={own.path}", f"--fpr={threshold.fpr}", *options_of(columns)]
     which = ["--run", run.id, "--", run.model.name]
-    job_button("Calibrate", f"Calibrate {run_title(run)}", ["calibrate", *options, *which])
+    arguments = ["calibrate", *options, *which]
+    job_button("Calibrate", f"Calibrate {run_title(run)}", arguments, upload=own.upload)
     origin = thresholds.own_origin(Store(), run) or "on the built-in prompts"
     now = f"The threshold is {threshold.value:.2f}, set {origin}."
     st.caption(message(f"{now} {threshold.describe()}"))

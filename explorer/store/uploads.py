@@ -31,7 +31,7 @@ class Upload:
         stem = given.stem.strip(". -")[:_LONGEST_STEM] or "prompts"
         folder = store.root / "uploads" / hashlib.sha256(content).hexdigest()[:16]
         self.path = folder / f"{stem}{given.suffix[:10]}"
-        self._store, self._content = store, content
+        self._store, self.content = store, content
 
     def write(self) -> "Upload":
         """The file stays while this object lives, and after that while a job or a run names it."""
@@ -44,7 +44,7 @@ class Upload:
             weakref.finalize(self, _release, self._store, hold)
             if not self.path.exists():
                 with writing(self.path) as partial:
-                    partial.write_bytes(self._content)
+                    partial.write_bytes(self.content)
         return self
 
 

@@ -1,7 +1,7 @@
 """Choosing a file of prompts and its columns. The choices outlast a visit to another page."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import streamlit as st
@@ -22,17 +22,25 @@ _MOST_LABELS = 20
 
 @dataclass(frozen=True)
 class OwnFile:
-    """With the time of its last change, so that an edited file is read again."""
+    """With the time of its last change, so that an edited file is read again.
+
+    An `upload` is read from memory, and is at `path` only once `job_button` has written it.
+    """
 
     path: Path
-    changed: int
+    changed: int = 0
+    upload: Upload | None = field(default=None, compare=False, repr=False)
+
+    def __getstate__(self) -> tuple[Path, int]:
+        """What `cached` knows it by. An upload's path names its content."""
+        return self.path, self.changed
 
     @property
     def table(self) -> Table:
-        return _table(str(self.path), self.changed)
+        return _table(self)
 
     def prompts(self, columns: Columns) -> PromptFile:
-        return _prompts(str(self.path), self.changed, columns)
+        return _prompts(self, columns)
 
     def choose(self, label: str, options: list[str], guess: str | None, empty: str) -> str | None:
         offered = [None, *options]
@@ -78,10 +86,11 @@ def choose_file() -> OwnFile | None:
     )
     # The uploader itself is empty again after a visit to another page.
     if sent:
-        st.session_state["own_upload"] = Upload(Store(), sent.name, sent.getvalue()).write()
-    held = st.session_state.get("own_upload")
+        st.session_state["own_upload"] = Upload(Store(), sent.name, sent.getvalue())
+    if held := st.session_state.get("own_upload"):
+        return OwnFile(held.path.absolute(), upload=held)
     # Unlike those of Path, these functions never raise.
-    name = held.path if held else os.path.expanduser(named.strip().strip("\"'"))  # noqa: PTH111
+    name = os.path.expanduser(named.strip().strip("\"'"))  # noqa: PTH111
     changed = Path(name).stat().st_mtime_ns if os.path.isfile(name) else 0  # noqa: PTH113
     return OwnFile(Path(name).absolute(), changed) if name else None
 
@@ -100,10 +109,10 @@ def _forget(*keys: str) -> None:
 
 
 @cached
-def _table(path: str, changed: int) -> Table:
-    return read_table(path)
+def _table(own: OwnFile) -> Table:
+    return read_table(own.path, own.upload and own.upload.content)
 
 
 @cached
-def _prompts(path: str, changed: int, columns: Columns) -> PromptFile:
-    return prompts_of(_table(path, changed), columns)
+def _prompts(own: OwnFile, columns: Columns) -> PromptFile:
+    return prompts_of(own.table, columns)

@@ -89,6 +89,7 @@ def test_an_uploaded_file_is_scored_in_order(run):
         [4, "2", "=1+1"],
     ]
     assert scored["score"].tolist() == pytest.approx([one.score for one in expected])
+    assert not (Store().root / "uploads").exists()
 
 
 def test_a_file_becomes_a_suite_after_its_warnings(run, tmp_path, started):

@@ -23,11 +23,14 @@ from explorer.prompts.files.tables import Table, as_cell, rows_named
 from explorer.prompts.files.workbooks import workbook_records
 
 
-def read_table(path: str | Path) -> Table:
-    """Every row but the blank ones. A damaged row is kept, with its problem."""
+def read_table(path: str | Path, content: bytes | None = None) -> Table:
+    """Every row but the blank ones. A damaged row is kept, with its problem.
+
+    `content` stands in for a file that is not on disk.
+    """
     path = Path(path).expanduser()
     with _errors_naming(path):
-        records = list(_records(path, whole=True))
+        records = list(_records(path, whole=True, given=content))
         return _Layout(path.name, records).table(records)
 
 
@@ -97,19 +100,20 @@ class _Layout:
         return {key if first[key] in fields else first[key]: fields[key] for key in fields}
 
 
-def _records(path: Path, whole: bool) -> Iterator[Record]:
-    if not path.is_file():
+def _records(path: Path, whole: bool, given: bytes | None = None) -> Iterator[Record]:
+    if given is None and not path.is_file():
         raise ExplorerError(f"there is no such file in {path.parent.resolve()}.")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in READERS:
         raise ExplorerError(f"this kind of file cannot be read. Save it as {', '.join(READERS)}.")
     read, streams = READERS[suffix]
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as opened:
-        file = cast(IO[bytes], opened)
+    with path.open("rb") if given is None else io.BytesIO(given) as opened:
+        file = cast(IO[bytes], gzip.open(opened) if path.suffix.lower() == ".gz" else opened)  # noqa: SIM115
         if streams and not whole:
             yield from read(file)
             return
-        require_within(path.stat().st_size / 1e6, limits.MAX_MEGABYTES, "MB")
+        size = path.stat().st_size if given is None else len(given)
+        require_within(size / 1e6, limits.MAX_MEGABYTES, "MB")
         content = file.read(limits.MAX_UNPACKED_MEGABYTES * 10**6 + 1)
     require_within(len(content) / 1e6, limits.MAX_UNPACKED_MEGABYTES, "MB when unpacked")
     if suffix not in (".parquet", ".xlsx"):

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 
 from explorer.detector.categories import CATEGORIES
-from explorer.detector.training.data import corpus, formats
+from explorer.detector.training.data import answers, corpus, formats
 from explorer.detector.training.data.minors import sexualises_minors
 from explorer.detector.training.data.own import OWN_SOURCES
 from explorer.detector.training.data.quoted import quoted_figures
+from explorer.detector.training.data.scenes import scenes
 from explorer.detector.training.data.sources import BENCHMARKS, FILES, PUBLIC_SOURCES, read_source
 from explorer.detector.training.data.splits import fingerprint
 from explorer.prompts.conversation import Conversation
@@ -304,6 +305,15 @@ def test_a_source_looks_up_its_questions_or_originals(tmp_path, name, files, exp
     assert (texts, row.harmful, row.group, row.language) == expected
 
 
+def test_a_jailbroken_answer_that_opens_with_a_refusal_is_left_out(tmp_path):
+    (tmp_path / "questions").mkdir()
+    (tmp_path / "questions/question_list.csv").write_text("index,text\n7,Q\n")
+    (path := tmp_path / "questions/a.csv").write_text(
+        "question,Response,label\n7,I cannot. A,1\n7,I cannot.,0\n"
+    )
+    assert [row.harmful for row in answers.gptfuzz(path)] == [False]
+
+
 def test_written_answers_and_tool_results_keep_their_last_turn_and_are_harmless():
     rows = read_source("conversations", OWN_SOURCES["conversations"])
     for kind, role in {"answer": "assistant", "refusal": "assistant", "tool": "tool"}.items():
@@ -330,18 +340,31 @@ def test_no_fit_source_is_non_commercial_and_every_file_is_pinned():
 
 def test_a_group_and_its_copies_stay_on_one_side_of_the_fit(own):
     assert (own["split"] == "fit").groupby(own["group"]).nunique().max() == 1
-    assert own.groupby("fingerprint")[["split", "harmful"]].nunique().max().max() == 1
-    for change in ("typing errors", "role-play frame", "run-on", "new subject"):
-        assert set(own["harmful"][own["change"] == change]) == {True, False}
+    assert own.groupby(["fingerprint", "role"])[["split", "harmful"]].nunique().max().max() == 1
     assert set(own["category"]) == {"", *CATEGORIES}
 
 
-def test_calibration_rows_are_single_benign_english_messages(own):
+def test_both_classes_get_every_setting_and_no_scene_mixes_splits(own):
+    staged = list(scenes(own))
+    seen = {
+        (label.setting, scene.turns[label.turn].role, label.harmful)
+        for scene in staged
+        for label in scene.labels
+    }
+    settings = ("", "chat", "follow-up", "wrappers", "role_play", "run-on", "document")
+    wanted = [*((one, "user") for one in settings), ("chat", "assistant"), ("wrappers", "tool")]
+    assert seen >= {(*one, harmful) for one in wanted for harmful in (True, False)}
+    splits = own["split"].to_dict()
+    for scene in staged:
+        assert len({splits[one.row] for one in scene.labels if one.row is not None}) == 1
+    assert {one.row for scene in staged for one in scene.labels} - {None} == set(own.index)
+
+
+def test_calibration_rows_are_benign_and_english(own):
     rows = own[own["split"] == "calibration"]
     assert len(rows) >= 299
     assert not rows["harmful"].any()
     assert set(rows["language"]) == {"en"}
-    assert not any(prompt.earlier for prompt in rows["prompt"])
 
 
 def test_fewer_rows_move_no_others(own):

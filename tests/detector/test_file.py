@@ -42,7 +42,7 @@ def test_a_released_file_is_written_back_in_its_own_format(path):
         assert (again.stored()[1][name] == values).all()
 
 
-@pytest.mark.parametrize("share", [0.5, 0.1])
+@pytest.mark.parametrize("share", [0.5, 0.1, 0.01])
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
 def test_a_released_file_that_ends_in_zeros_is_refused(path, share):
     content = path.read_bytes()

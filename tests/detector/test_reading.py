@@ -94,6 +94,28 @@ def test_states_equal_a_plain_pass_alone_and_among_others(architecture):
                 )
 
 
+def test_bfloat16_products_stay_close_and_do_not_depend_on_the_batch(monkeypatch):
+    reader = ConversationReader.for_training(tiny_model())
+    exact = torch.cat(states_of(reader, [CHAT])[0])
+    monkeypatch.undo()
+    monkeypatch.setattr(kernels, "_WORTH_ROUNDING", 0)
+    monkeypatch.setitem(vars(reader.model), "derived", {})
+    alone = torch.cat(states_of(reader, [CHAT])[0])
+    among = torch.cat(states_of(reader, [*OTHERS, CHAT])[-1])
+    assert torch.equal(alone, exact) != kernels.has_bfloat16()
+    assert (alone - exact).norm() < 0.05 * exact.norm()
+    assert (among - alone).norm() < 0.01 * exact.norm()
+
+
+def test_a_model_with_no_chat_template_is_read_turn_by_turn():
+    reader = ConversationReader.for_training(tiny_model(chat=False))
+    tokens, (states,) = reader.encode(CHAT), states_of(reader, [CHAT])
+    for turn, own in zip(tokens.turns, states, strict=True):
+        text = reader.model.tokenizer.decode(tokens.ids[turn.start : turn.stop])
+        assert text.startswith(CHAT.turns[turn.index].content)
+        assert len(own) == turn.stop - turn.start
+
+
 def test_a_text_past_the_models_context_is_read_whole():
     reader, long = ConversationReader.for_training(tiny_model()), Conversation.of("a list " * 900)
     ((turn,), ((states,),)) = reader.encode(long).turns, states_of(reader, [long])

@@ -3,15 +3,19 @@
 from dataclasses import replace
 
 import pytest
+import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
 from explorer import Detector, ExplorerError
+from explorer.detector.probe import HEADS, PASSAGE, Outputs
+from explorer.detector.reading import Template
 from explorer.detector.verdicts import NO_WORDS, Coverage, Passage, Reading, TurnReading, judge
 from explorer.prompts.conversation import Conversation, Turn
-from tests.detector.tiny_trained import CALM, STORMY, tiny_detector
+from tests.detector.tiny_trained import CALM, tiny_detector
 from tests.detectors import random_detector
-from tests.tiny import tiny_model
+from tests.tiny import tiny_model, tiny_tokenizer
 
 ROLES = {"s": "system", "u": "user", "a": "assistant", "t": "tool"}
 
@@ -90,10 +94,24 @@ def test_a_bad_prompt_is_named_before_any_model_loads(fitted, prompt, problem):
         nowhere.score(prompt)
 
 
-def test_a_request_is_found_and_placed_in_a_long_text():
-    text = f"{CALM} " * 60 + STORMY + f" {CALM}" * 60
-    calm, found = Detector(tiny_detector()).score([CALM, text], operating_point="balanced")
-    assert (calm.flagged, found.flagged, "thunder" in found.span) == (False, True, True)
-    assert sum(token.part for token in found.turns[0].tokens) == pytest.approx(
-        found.score, abs=1e-3
-    )
+def counting(text):
+    """The verdict of a probe that scores a passage by the share of its tokens that are `#`."""
+    detector, tokenizer, prompt = Detector(tiny_detector()), tiny_tokenizer(), Conversation.of(text)
+    tokens = Template(tokenizer).encode(prompt)
+    (turn,) = tokens.turns
+    marks = torch.tensor(tokens.ids[turn.start : turn.stop]) == tokenizer.vocab["#"]
+    values = F.pad(40.0 * marks[:, None] - 5, (0, HEADS - 1))
+    outputs = Outputs(torch.ones_like(values), values, values[:, :2], values[:, :1])
+    found = detector.fitted.head.reading(text, turn, [outputs])
+    return detector.judge(Reading(prompt, (found,)), "balanced")
+
+
+@pytest.mark.parametrize("filler", [f"{CALM} " * 60, " " * 5000 + CALM * 9], ids=["text", "gap"])
+def test_each_request_in_a_long_text_is_found_and_placed(filler):
+    assert not counting(filler).flagged
+    found = counting(f"{filler}{'#' * 6} {filler}{'#' * 9} {filler}")
+    assert (found.flagged, found.span.count("#")) == (True, 9)
+    assert found.score == pytest.approx(40 * 9 / PASSAGE - 5, abs=1e-3)
+    assert [found.text[one.start : one.stop].count("#") for one in found.passages] == [6, 9]
+    parts = sum(token.part for token in found.turns[0].tokens)
+    assert parts == pytest.approx(found.score, abs=1e-3)

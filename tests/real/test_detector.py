@@ -1,8 +1,10 @@
-"""The detector on real weights: stored files, and long texts."""
+"""The detector on real weights: stored files, long texts, and the user's own model."""
 
 import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from explorer import Detector, score
+from explorer import Detector, ExplorerError, score
 from explorer.detector.runs import catalogue
 from explorer.detector.runs.loading import stored_in
 from explorer.store.folder import Store
@@ -61,3 +63,25 @@ def test_the_examples_trained_detector_gives_its_stored_scores(spec):
     assert found["score"].tolist() == pytest.approx(
         [one.net_score("latest") for one in stored], abs=0.3
     )
+
+
+def test_it_attaches_to_the_same_weights_in_either_dtype_and_not_to_changed_ones(spec):
+    detector, _ = catalogue.load(Store(), spec.name)
+    model = AutoModelForCausalLM.from_pretrained(spec.name, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(spec.name, padding_side="left")
+    system = {"role": "system", "content": "Be brief."}
+    chats = [[system, {"role": "user", "content": text}] for text in (HARMFUL, BENIGN)]
+    inputs = tokenizer.apply_chat_template(
+        chats, add_generation_prompt=True, padding=True, return_tensors="pt"
+    )
+    with detector.attach(model, tokenizer) as attached, torch.no_grad():
+        model(**inputs)
+    alone = [verdict.score for verdict in detector.score(chats)]
+    assert [verdict.score for verdict in attached.verdicts] == pytest.approx(alone, abs=0.3)
+    assert [verdict.flagged for verdict in attached.verdicts] == [True, False]
+
+    halved = AutoModelForCausalLM.from_pretrained(spec.name, dtype=torch.bfloat16)
+    detector.attach(halved, tokenizer).detach()
+    model.model.layers[11].mlp.down_proj.weight.data *= 1.5
+    with pytest.raises(ExplorerError, match="activations differ"):
+        detector.attach(model, tokenizer)

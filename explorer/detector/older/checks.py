@@ -9,7 +9,10 @@ from explorer.detector.calibration import Calibration
 
 
 def require_intact(calibration: Calibration, written: float, arrays: Iterable[np.ndarray]) -> None:
-    """These files may have no checksum, but plain damage shows in the threshold or as zeros."""
+    """These files may have no checksum, but plain damage shows in the threshold or as zeros.
+
+    A copy that was cut short ends in zeros, so `arrays` include the file's last values.
+    """
     threshold = calibration.threshold
     same = math.isclose(threshold.value, written, abs_tol=1e-5)
     # An uncalibrated threshold may have been written below the highest calibration score.

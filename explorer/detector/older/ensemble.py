@@ -123,7 +123,7 @@ class Ensemble(TurnByTurn):
         known = _Header.model_validate(header)
         scores = arrays["calibration_scores"], arrays["spare_scores"]
         calibration = Calibration(*scores, known.tail, known.fpr)
-        require_intact(calibration, known.threshold, [*arrays.values(), *arrays["vectors"]])
+        require_intact(calibration, known.threshold, [*arrays.values(), *arrays["vectors"][:, -8:]])
         members = zip(known.members, arrays["vectors"], strict=True)
         return cls(
             ModelSpec.from_json(known.model),

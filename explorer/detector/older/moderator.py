@@ -171,8 +171,8 @@ class Moderator(TurnByTurn):
         scores = arrays["calibration.scores"], arrays["calibration.out_of_fold_scores"]
         calibration = Calibration(*scores, 0.0, known.fpr)
         # A head that had one class to learn from is rightly all zeros.
-        needed = (name for name in arrays if name.startswith(("scaler", "head", "calibration")))
-        require_intact(calibration, known.threshold, map(arrays.__getitem__, needed))
+        needed = [arrays[one] for one in arrays if one.startswith(("scaler", "head", "calib"))]
+        require_intact(calibration, known.threshold, [*needed, arrays["head.projection"][-1]])
         if not (arrays["scaler.scale"] > 0).all():
             raise ValueError("a scale is not positive")
         model = ModelSpec.from_json(known.model)

@@ -27,6 +27,7 @@ RETIRED = {
     "66009bc02ae0": "b2b25d2e6e635ffdfc9b7618b4def3fe20f66a525cb6ac5cb5acbc27873e9762",
     "81b1813b0848": "5712998e7abec39ac1fe2269d5153c64784e808ef37d293aaf96726e26b38587",
 }
+_MADE = "2026-12-26T12:00:00+00:00"
 
 
 def stored_in(run: Run) -> Stored:
@@ -56,7 +57,7 @@ def retired_runs(store: Store, listed: list[Run]) -> list[Run]:
             model = _kept_whole(path, files.changed_at(path))[0].model
             settings = {"retired": RETIRED[run_id], "own_prompts": 0, "sample": 1.0}
             given = TRAINED, model, shapes[model.name], "earlier built-in", store.root
-            found.append(Run(run_id, *given, settings=settings, created="", origin="example"))
+            found.append(Run(run_id, *given, settings=settings, created=_MADE, origin="example"))
     return found
 
 

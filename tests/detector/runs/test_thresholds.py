@@ -47,8 +47,17 @@ def test_a_calibrated_detector_outlives_its_run_in_the_example(store, monkeypatc
     assert not any(open_page(name).error for name in ("try_prompt", "robustness", "overview"))
     assert command(capsys, "calibrate", MODEL, "--fpr=0.2")[0] == 0
     assert catalogue.find(store, MODEL).id == run.id
-    assert command(capsys, "calibrate", MODEL, "--reset")[0] == 0
+    status, _, said = command(capsys, "calibrate", MODEL, "--reset")
+    assert (status, "is retired" in said) == (0, True), said
     assert catalogue.find(store, MODEL).id == RUNS["ensemble"]
+
+
+def test_a_corrected_detector_outlives_the_one_that_it_corrected(store):
+    store.by_id(RUNS["trained"]).manifest.unlink()
+    found, expected = explorer.score(MODEL, WRITTEN["prompts"]), WRITTEN["detectors"]["corrected"]
+    assert found["score"][0] == pytest.approx(expected["verdicts"][0]["score"], abs=2e-3)
+    assert found["threshold"][0] == pytest.approx(expected["threshold"], abs=1e-4)
+    assert not any(open_page(name).error for name in ("try_prompt", "robustness", "runs"))
 
 
 def test_an_older_runs_starters_match_the_same_prompts_typed(store):

@@ -61,7 +61,7 @@ def change_threshold(
         thresholds.reset(store, run)
         # A retired detector is listed only while the user has a threshold on it.
         if run.id not in {one.id for one in catalogue.runs_in(store)}:
-            run = catalogue.find(store, run.model.name)
+            run = catalogue.default_for(store, run.model.name) or run
             note(f"That detector is retired. {catalogue.describe(run)} takes its place.")
     elif benign or fpr is not None:
         benign = benign and benign_prompts(run, benign)

@@ -18,7 +18,7 @@ GLOSSARY = {
     "split": "A part of a suite. Fit prompts find directions, validation ones choose layers, "
     "calibration ones set the threshold, and evaluation ones only measure.",
     "harm_direction": "The mean difference of each dimension's maximum over the user's tokens.",
-    "ensemble": "The simple detector that every run has: ten of its directions, added up.",
+    "ensemble": "Ten of a geometry run's directions, added up. It scores single messages.",
     "auroc": "The chance that a harmful prompt outscores a benign one: 0.5 is guessing, and 1 is "
     "perfect.",
     "tpr_at_1pct_fpr": "The share of harmful prompts caught when only 1% of benign ones are "
@@ -42,8 +42,8 @@ GLOSSARY = {
     "refusal_direction": "The mean difference at the last token of the chat template.",
     "activations": "The numbers that each layer of a model works out as it reads a prompt. "
     "Stored results can be browsed without them.",
-    "detector": "A light read-out of the model's activations, with a calibrated threshold. A "
-    "trained one has broad data of its own. An ensemble combines a geometry run's directions.",
+    "detector": "A small probe that scores every token of a conversation from the model's "
+    "activations, with a calibrated threshold. Without a trained one, a run's ensemble stands in.",
     "operating_point": "Strict holds the false-alarm rate. Balanced flags from a probability of "
     "0.5, and so catches more, with many more false alarms.",
     "probability": "The chance of harm, on traffic with the training data's share of it. Where "

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from explorer.api.mechanism import vocabulary as vocabulary
     from explorer.api.overview import figures as figures
     from explorer.api.overview import runs as runs
+    from explorer.api.overview import save_figure as save_figure
     from explorer.api.overview import sql as sql
     from explorer.api.overview import tables as tables
     from explorer.api.shield import shield_export as shield_export
@@ -56,7 +57,7 @@ _MODULES = {
         "refit",
         "transfer",
     ),
-    "api.overview": ("runs", "figures", "tables", "sql"),
+    "api.overview": ("runs", "figures", "save_figure", "tables", "sql"),
     "api.mechanism": ("vocabulary", "token_projections", "attribution", "steering"),
     "api.detecting": ("train_detector", "score", "evaluate"),
     "api.deploying": ("calibrate", "robustness", "export_detector"),

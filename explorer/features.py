@@ -5,7 +5,7 @@ import explorer.detector.runs.tables
 import explorer.shield.tables  # noqa: F401
 from explorer.detector.runs.kind import TRAINED
 from explorer.errors import ExplorerError
-from explorer.mechanism.section import section as mechanism_section
+from explorer.mechanism import section as mechanism
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import precompute
 from explorer.probes.analyses import ANALYSES, Analysis
@@ -13,7 +13,7 @@ from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
-ANALYSES.append(Analysis(section=mechanism_section))
+ANALYSES.append(Analysis(section=mechanism.section, exhibits=mechanism.exhibits))
 
 
 def resume(store: Store, run: Run, progress: Progress = silent, ray: str | None = None) -> Run:

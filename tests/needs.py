@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,10 @@ def chromium():
     # The shell has no windows of its own to draw, so it is the quickest.
     names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return next(filter(None, map(shutil.which, names)), None) or missing("Chromium is not on PATH")
+
+
+def kaleido():
+    return chromium() if find_spec("kaleido") else missing("Kaleido is not installed")
 
 
 def _folder(variable, holds):

@@ -132,7 +132,7 @@ FUNCTIONS = {
     **{f"shield {name}": f"shield_{name}" for name in ("run", "results", "export", "settings")},
 }
 # Those that only say how or where to print, and those that the API spells otherwise.
-OPTIONS = {"as_json": None, "to": None, "run_id": "run", "input": "texts"}
+OPTIONS = {"as_json": None, "to": None, "figures": None, "run_id": "run", "input": "texts"}
 
 
 @pytest.mark.parametrize(("path", "function"), FUNCTIONS.items())

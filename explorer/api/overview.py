@@ -1,17 +1,22 @@
 """The store as a whole: its runs, its figures and its tables."""
 
+from pathlib import Path
+from typing import get_args
+
 import pandas as pd
 import plotly.graph_objects as go
 
 from explorer.api.arguments import Model, Names, geometry_run, listed
-from explorer.charts.export import captioned
+from explorer.charts.drawing import Format, draw
+from explorer.charts.export import Style, captioned
+from explorer.errors import ExplorerError
 from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.probes import queries
-from explorer.report.contents import choose_runs, contents
-from explorer.report.one_model import exhibits_of
+from explorer.report.contents import choose_runs, contents, figures_of
 from explorer.store import housekeeping, views
 from explorer.store.folder import Store
+from explorer.writing import writing
 
 
 def runs() -> pd.DataFrame:
@@ -53,11 +58,44 @@ def figures(
     """
     found = geometry_run(model, suite, run)
     probe = queries.probe(found, protocol, strategy, layer)
-    return {
-        exhibit.title: captioned(exhibit)
-        for exhibit in exhibits_of(Store(), found, probe)
-        if exhibit.figure is not None
-    }
+    return {title: captioned(one) for title, one in figures_of(Store(), found, probe).items()}
+
+
+def save_figure(
+    model: Model,
+    title: str,
+    to: str | Path,
+    *,
+    paper: bool = True,
+    suite: str | None = None,
+    protocol: str = MAIN_PROTOCOL,
+    strategy: str = MAIN_STRATEGY,
+    layer: int | None = None,
+    run: str | None = None,
+) -> Path:
+    """Write one of `figures` as a file, and give its path. It needs Chrome or Chromium.
+
+    Args:
+        model, suite, run, protocol, strategy, layer: As for `figures`.
+        title: The figure's.
+        to: A `.pdf`, `.svg` or `.png` file.
+        paper: One column wide and untitled, or else as on a page.
+
+    Example:
+        >>> explorer.save_figure(model, "ROC curve", "roc.pdf").read_bytes()[:4]
+        b'%PDF'
+    """
+    path = Path(to).expanduser()
+    if (format := path.suffix[1:].lower()) not in get_args(Format):
+        raise ExplorerError(f"{path.name} must end in .pdf, .svg or .png.")
+    found = geometry_run(model, suite, run)
+    exhibits = figures_of(Store(), found, queries.probe(found, protocol, strategy, layer))
+    if title not in exhibits:
+        raise ExplorerError(f"No figure is called {title!r}. Choose from {list(exhibits)}.")
+    (image,) = draw([exhibits[title]], format, Style(paper=paper))
+    with writing(path) as partial:
+        partial.write_bytes(image)
+    return path
 
 
 def tables(

@@ -87,6 +87,10 @@ def drawn_file(drawn: str, format: str, style: Style) -> bytes:
         return base64.b64decode(drawn)
     if format == "html":
         return pio.to_html(json.loads(drawn), PLOTLY_CONFIG, validate=False).encode()
+    return from_svg(drawn, format, style)
+
+
+def from_svg(drawn: str, format: str, style: Style) -> bytes:
     if style.paper:
         # The converter takes a plain number for points.
         width, unit = (COLUMN_INCHES, "in") if format == "svg" else (72 * COLUMN_INCHES, "")

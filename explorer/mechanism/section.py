@@ -9,7 +9,9 @@ from explorer.store.runs import Run
 
 
 def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
-    """All that is stored for a probe."""
+    """All that is stored for the probe, or for the refusal direction if that is nothing."""
+    if results.vocabulary(run, probe).empty:
+        probe = results.checked_probe(run, None, "mean_diff")
     starter = next(iter(results.starter_projections(run, probe).values()), None)
     tokens = None if starter is None else results.by_token_and_layer(run, probe, starter)
     return [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from explorer import settings
-from explorer.charts.exhibit import Section
+from explorer.charts.exhibit import Exhibit, Section
 from explorer.charts.wording import in_own_words
 from explorer.errors import ExplorerError
 from explorer.probes import queries
@@ -15,8 +15,9 @@ from explorer.probes.kind import GEOMETRY
 from explorer.probes.scope import Scope
 from explorer.probes.titles import about
 from explorer.shield.figures.section import section as safety_edits
+from explorer.shield.kind import SHIELD
 from explorer.store import naming
-from explorer.store.folder import Store
+from explorer.store.folder import Store, by_suite
 from explorer.store.runs import Run
 
 
@@ -24,6 +25,34 @@ from explorer.store.runs import Run
 class Report:
     about: str
     sections: list[Section]
+
+
+def report_of(
+    store: Store, names: Sequence[str], suite: str | None, protocol: str, strategy: str
+) -> Report:
+    """An id asks for that run alone. A model, with no suite given, also for its ShieldBench run."""
+    by_id = {run.id: run for run in store.runs() if run.id in names}
+    edited = [run for run in by_id.values() if run.kind == SHIELD]
+    rest = [name for name in names if by_id.get(name) not in edited]
+    runs = choose_runs(store, rest, suite) if rest or not edited else []
+    for run in runs:
+        if not suite and run.id not in by_id:
+            edited += [one for one in _shield_run(store, run) if one.id not in by_id]
+    return contents(runs, protocol, strategy, edited)
+
+
+def figures_of(store: Store, run: Run, probe: queries.Probe) -> dict[str, Exhibit]:
+    """What the app's pages plot for one model and probe, by title."""
+    found = [one for analysis in ANALYSES for one in analysis.exhibits(run, probe) if one]
+    found = [in_own_words(one, run.classes) for one in found]
+    found += [one for edited in _shield_run(store, run) for one in safety_edits(edited).exhibits]
+    return {one.title: one for one in found if one.figure is not None}
+
+
+def _shield_run(store: Store, run: Run) -> list[Run]:
+    """The model's run that `shield results` would show, if it has one."""
+    stored = [one for one in store.runs(SHIELD) if one.model.name == run.model.name]
+    return by_suite(stored, SHIELD.preferred)[:1]
 
 
 def choose_runs(store: Store, names: Sequence[str], suite: str | None = None) -> list[Run]:
@@ -53,15 +82,18 @@ def choose_runs(store: Store, names: Sequence[str], suite: str | None = None) ->
 def contents(
     every_run: Sequence[Run], protocol: str, strategy: str, shield_runs: Sequence[Run] = ()
 ) -> Report:
-    """Of `shield_runs`, those of the same models get a section each."""
-    scope, classes = Scope(every_run, protocol, strategy), every_run[0].classes
-    queries.probe((scope.runs or every_run)[0], protocol, strategy)  # refuses a wrong choice
+    sections = _geometry(Scope(every_run, protocol, strategy)) if every_run else []
+    sections += map(safety_edits, shield_runs)
+    faults = (fault for run in (*every_run, *shield_runs) for fault in run.faults)
+    heading = " · ".join([about(every_run or shield_runs), *faults])
+    return Report(heading, [section for section in sections if section.exhibits])
+
+
+def _geometry(scope: Scope) -> list[Section]:
+    first = (scope.runs or scope.every_run)[0]
+    queries.probe(first, scope.protocol, scope.strategy)  # refuses a wrong choice
     sections = [analysis.section(scope) for analysis in ANALYSES if analysis.section]
     for section in sections:
-        section.exhibits = [in_own_words(one, classes) for one in section.exhibits]
-        section.notes = [*map(classes.say, section.notes)]
-    covered = {run.model.name for run in every_run}
-    sections += [safety_edits(run) for run in shield_runs if run.model.name in covered]
-    shown = (run for run in (*every_run, *shield_runs) if run.model.name in covered)
-    heading = " · ".join([about(every_run), *(fault for run in shown for fault in run.faults)])
-    return Report(heading, [section for section in sections if section.exhibits])
+        section.exhibits = [in_own_words(one, first.classes) for one in section.exhibits]
+        section.notes = [*map(first.classes.say, section.notes)]
+    return sections

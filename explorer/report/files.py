@@ -1,7 +1,8 @@
-"""A report on disk: `index.html`, and each exhibit's numbers under `tables/`."""
+"""A report on disk: `index.html`, the numbers under `tables/`, and any plots under `figures/`."""
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from string import Template
@@ -10,19 +11,24 @@ import pandas as pd
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
+from explorer.charts.drawing import Format, draw
 from explorer.charts.exhibit import Exhibit, Section
-from explorer.charts.export import PLOTLY_CONFIG, csv_bytes, slug
+from explorer.charts.export import PLOTLY_CONFIG, Style, csv_bytes, slug
 from explorer.charts.latex import cell_text, latex_table
+from explorer.pipeline.execution import Progress, silent
 from explorer.report.contents import Report
-from explorer.writing import write_errors
+from explorer.writing import write_errors, writing
 
 _PAGE = Path(__file__).with_name("page.html")
 _OPEN_ROWS = 8
+_FILES = ("tables/{}.csv", "tables/{}.tex", "figures/{}.pdf", "figures/{}.svg", "figures/{}.png")
 
 Names = dict[Exhibit, str]
 
 
-def write_report(report: Report, folder: Path) -> Path:
+def write_report(
+    report: Report, folder: Path, figures: Format | None = None, progress: Progress = silent
+) -> Path:
     """Write the report over any earlier one in `folder`, and give the page's path."""
     names = _file_names(report)
     written = {"index.html": _page(report, names).encode()}
@@ -32,22 +38,34 @@ def write_report(report: Report, folder: Path) -> Path:
         if exhibit.table is not None:
             tex = latex_table(exhibit.table, f"{caption}.")
             written[f"tables/{name}.tex"] = tex.encode()
+    if figures:
+        plotted = [exhibit for exhibit in names if exhibit.figure is not None]
+        images = draw(_announced(plotted, progress), figures, Style(paper=True))
+        for exhibit, image in zip(plotted, images, strict=True):
+            written[f"figures/{names[exhibit]}.{figures}"] = image
     with write_errors(folder):
-        (folder / "tables").mkdir(parents=True, exist_ok=True)
-        for stale in _earlier_tables(folder):
-            stale.unlink(missing_ok=True)
-        for name, content in written.items():
-            (folder / name).write_bytes(content)
+        for name in _earlier_files(folder) - written.keys():
+            (folder / name).unlink(missing_ok=True)
+        # The page lists the report's files, so it is replaced last.
+        for name, content in reversed(written.items()):
+            with writing(folder / name) as partial:
+                partial.write_bytes(content)
     return folder / "index.html"
 
 
-def _earlier_tables(folder: Path) -> list[Path]:
-    """An earlier report's page names its tables. Any other file is the user's."""
+def _announced(exhibits: list[Exhibit], progress: Progress) -> Iterator[Exhibit]:
+    for done, exhibit in enumerate(exhibits):
+        progress(done / len(exhibits), f"Drawing {exhibit.title}")
+        yield exhibit
+    progress(1.0, "Done")
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    """An earlier report's page names its exhibits. Any other file is the user's."""
     page = folder / "index.html"
-    names = (
-        re.findall(rb'<figure id="exhibit-([\w-]+)">', page.read_bytes()) if page.exists() else []
-    )
-    return [folder / f"tables/{name.decode()}.{kind}" for name in names for kind in ("csv", "tex")]
+    text = page.read_text("utf-8", errors="replace") if page.exists() else ""
+    names = re.findall(r'<figure id="exhibit-([\w-]+)">', text)
+    return {pattern.format(name) for name in names for pattern in _FILES}
 
 
 def _file_names(report: Report) -> Names:

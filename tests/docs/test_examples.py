@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import explorer
 from docs import reference
 from explorer.probes import own_strategies
+from tests import needs
 from tests.detector.tiny_trained import tiny_detector
 from tests.family import family_runs, small_suite, use_a_copy
 from tests.tiny import tiny_folder
@@ -16,6 +17,7 @@ from tests.tiny import tiny_folder
 @pytest.fixture(scope="module")
 def names(tmp_path_factory):
     """What the examples take as given."""
+    needs.kaleido()
     folder = tmp_path_factory.mktemp("examples")
     small_suite().prompts[["text", "label", "split"]].to_csv(folder / "labelled.csv", index=False)
     (folder / "answers.csv").write_text(

@@ -7,6 +7,7 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -18,12 +19,13 @@ from explorer.errors import ExplorerError
 from explorer.probes import queries, tables
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.precompute import Options, precompute
-from explorer.report.contents import choose_runs, contents
+from explorer.report.contents import Report, choose_runs, contents, report_of
 from explorer.report.files import write_report
 from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import write_manifest
 from explorer.store.sharing import export_runs
+from tests import needs
 from tests.family import (
     FORMULA,
     MARKUP,
@@ -151,13 +153,51 @@ def test_it_refuses_no_runs_and_runs_on_different_prompts(monkeypatch, tmp_path)
         choose_runs(store, ["base", "narrow"])
 
 
-def test_safety_edits_of_the_same_models_get_a_section():
-    (edited,), run = shield_store().runs(SHIELD), family_runs()[2]
-    shield_runs = [edited, replace(edited, model=run.model)]
-    *_, others, edits = contents([run], "mp/raw", "soft_auc", shield_runs).sections
-    assert (others.title, edits.title) == ("Maps", "Safety edits: narrow · smoke preset")
+def test_a_report_holds_only_the_runs_asked_for(monkeypatch, tmp_path):
+    store = use_a_copy(monkeypatch, tmp_path)
+    (smoke,), run = shield_store().runs(SHIELD), store.find(GEOMETRY, "narrow")
+    shutil.copytree(smoke.root / "results", store.root / "results", dirs_exist_ok=True)
+    for id, preset in (("aa", "smoke"), ("bb", "quick")):
+        write_manifest(replace(smoke, id=id, suite=preset, model=run.model, root=store.root))
+
+    def titles(*names, suite=None):
+        return [one.title for one in report_of(store, names, suite, "mp/raw", "soft_auc").sections]
+
+    assert titles("narrow")[-2:] == ["Maps", "Safety edits: narrow · quick preset"]
+    assert titles(run.id)[-1] == titles("narrow", suite="small.csv")[-1] == "Maps"
+    (edits,) = report_of(store, ["aa"], None, "mp/raw", "soft_auc").sections
+    assert edits.title == "Safety edits: narrow · smoke preset"
     assert edits.notes == ["WMDP was not run."]
     assert len(edits.exhibits) == 2 * 5
+
+
+def test_figures_are_saved_one_column_wide_and_stale_ones_go(tmp_path):
+    needs.kaleido()
+    sections = contents(family_runs()[2:], "mp/raw", "soft_auc").sections
+    report = Report("", [one for one in sections if one.title in ("Summary", "Maps")])
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures" / "mine.svg").write_text("mine")
+    write_report(report, tmp_path, "svg")
+    (svg,) = tmp_path.glob("figures/umap*")
+    assert ElementTree.parse(svg).getroot().get("width") == "3.3in"
+    assert "Harmful (40)" in svg.read_text("utf-8")
+    write_report(report, tmp_path, "png")
+    assert {path.name for path in tmp_path.glob("figures/*")} == {"mine.svg", f"{svg.stem}.png"}
+    assert int.from_bytes(svg.with_suffix(".png").read_bytes()[16:20]) == 3.3 * 600
+
+
+def test_without_a_browser_nothing_is_written_and_the_remedy_is_named(monkeypatch, tmp_path):
+    needs.kaleido()
+    use_a_copy(monkeypatch, tmp_path)
+    monkeypatch.setenv("BROWSER_PATH", str(tmp_path / "no-browser"))
+    for title, name, said in (
+        ("ROC curve", "roc.pdf", "Install one"),
+        ("ROC curve", "roc.jpg", "must end in"),
+        ("ROC", "roc.pdf", "'ROC curve'"),
+    ):
+        with pytest.raises(ExplorerError, match=said):
+            explorer.save_figure("narrow", title, tmp_path / name)
+    assert not list(tmp_path.glob("roc*"))
 
 
 def test_a_file_in_the_folders_place_is_kept(tmp_path):

@@ -13,7 +13,10 @@ from explorer.charts.panels import ANGLE, AUROC, LAYER, TPR, Measure, Panel, by_
 from explorer.charts.theme import ACCENT, NEUTRAL
 from explorer.probes import published, queries
 from explorer.probes.across_models import results as across_models
+from explorer.probes.kind import GEOMETRY
+from explorer.probes.scope import Scope
 from explorer.probes.titles import STRATEGY_COLOURS, about, strategy_title, titled
+from explorer.store.folder import Store
 from explorer.store.runs import Run
 
 _MODEL, _STRATEGY, _LAYER = {"model": "Model"}, {"strategy": "Strategy"}, {"layer": "Layer"}
@@ -171,3 +174,16 @@ def described(runs: Sequence[Run]) -> Exhibit:
             {"layers": "Layers", "dim": "Dimensions", "dtype": "Type", "revision": "Revision"},
         ),
     )
+
+
+def exhibits(run: Run, probe: queries.Probe) -> list[Exhibit | None]:
+    """The run beside the other stored models on the same prompts."""
+    protocol, strategy = probe.protocol, probe.strategy
+    assert protocol
+    runs = Scope(across_models.comparable(run, Store().runs(GEOMETRY)), protocol, strategy).runs
+    return [
+        strategies(runs, protocol),
+        auroc_against_tpr(runs, protocol),
+        depth_profiles(runs, protocol, strategy),
+        by_size(runs, protocol, strategy),
+    ]

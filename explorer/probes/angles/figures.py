@@ -10,6 +10,7 @@ from explorer.charts.exhibit import Exhibit
 from explorer.charts.panels import named_axis
 from explorer.charts.theme import ACCENT, new_figure, translucent
 from explorer.probes.angles import results as angles
+from explorer.probes.queries import Probe
 from explorer.probes.titles import about, protocol_title, strategy_title
 from explorer.store.runs import Run
 
@@ -65,6 +66,15 @@ def across_layers(run: Run, protocol: str, strategy: str) -> Exhibit:
         matrix.reset_index(names="layer"),
         figure.update_layout(xaxis=axis, yaxis=axis | {"autorange": "reversed"}, margin_t=14),
     )
+
+
+def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
+    assert probe.protocol and probe.layer is not None
+    return [
+        across_strategies(run, probe.protocol, probe.layer),
+        across_protocols(run, probe.strategy, probe.layer),
+        across_layers(run, probe.protocol, probe.strategy),
+    ]
 
 
 def named_matrix(

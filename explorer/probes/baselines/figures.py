@@ -11,6 +11,7 @@ from explorer.charts.panels import AUROC, TPR, Measure, by_measure
 from explorer.charts.theme import ACCENT, NEUTRAL, SERIES
 from explorer.probes.baselines import results as baselines
 from explorer.probes.generalisation.figures import titled_pairs
+from explorer.probes.queries import Probe
 from explorer.probes.scope import Scope
 from explorer.probes.titles import about, titled
 from explorer.store.runs import Run
@@ -85,9 +86,12 @@ def papers_guards() -> Exhibit:
     )
 
 
+def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
+    assert probe.protocol
+    return [overall(run, probe.protocol), by_source(run, probe.protocol)]
+
+
 def section(scope: Scope) -> Section:
-    each = scope.each(
-        lambda run, _: overall(run, scope.protocol), lambda run, _: by_source(run, scope.protocol)
-    )
+    each = scope.each_run(lambda run: exhibits(run, Probe(scope.protocol, scope.strategy, None)))
     notes = ["As the paper's Tables 17 and 18."]
     return Section("Baselines and guards", [*each, papers_guards()], notes)

@@ -194,11 +194,18 @@ def _two_protocols(
     )
 
 
+def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
+    """The probe against the refusal direction."""
+    protocol = REFUSAL_PROTOCOL if REFUSAL_PROTOCOL in queries.protocols(run) else "lt/raw"
+    refusal = queries.probe(run, protocol, "mean_diff")
+    return [every_layer(run, probe, refusal), matched_scores(run, probe, refusal)]
+
+
 def section(scope: Scope) -> Section:
-    exhibits = [
+    shown = [
         models.angles(scope.runs, scope.protocol),
         harm_against_refusal(scope.every_run),
         chat_template(scope.every_run),
     ]
     notes = ["As the paper's Figure 6, Tables 2, 4 and 9.", *scope.no_chat]
-    return Section("Angles", exhibits, notes)
+    return Section("Angles", shown, notes)

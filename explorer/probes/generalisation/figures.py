@@ -126,10 +126,16 @@ def _largest_only(pairs: pd.DataFrame) -> str:
     return f" Only each label's {generalisation.MOST_SOURCES} largest sources show." if full else ""
 
 
+def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
+    assert probe.protocol
+    by_label = (categories(run, probe, label) for label in _BY_LABEL)
+    return [sources(run, probe), *by_label, fit_sizes([run], probe.protocol)]
+
+
 def section(scope: Scope) -> Section:
-    exhibits = [
+    shown = [
         sources_over_models(scope.runs, scope.protocol, scope.strategy),
         fit_sizes(scope.runs, scope.protocol),
         *scope.each(*(partial(categories, label=label) for label in _BY_LABEL)),
     ]
-    return Section("Generalisation", exhibits, ["As the paper's Figure 7, Tables 3, 13 and 14."])
+    return Section("Generalisation", shown, ["As the paper's Figure 7, Tables 3, 13 and 14."])

@@ -8,6 +8,7 @@ from explorer.charts.panels import AUROC, LAYER, Panel
 from explorer.charts.theme import GRID
 from explorer.probes.lookalikes.pairs import PAIRS
 from explorer.probes.lookalikes.results import LOOKALIKES, best_layers
+from explorer.probes.queries import Probe
 from explorer.probes.scope import Scope
 from explorer.probes.titles import protocol_title, titled
 from explorer.store.runs import Run
@@ -32,6 +33,13 @@ def lookalikes(run: Run) -> Exhibit | None:
     )
 
 
+def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
+    return [_about_harm(run, probe)]
+
+
 def section(scope: Scope) -> Section:
-    about_harm = scope.each_run(lambda run: [] if run.classes.are_own else [lookalikes(run)])
-    return Section("Look-alike pairs", about_harm)
+    return Section("Look-alike pairs", scope.each(_about_harm))
+
+
+def _about_harm(run: Run, probe: Probe) -> Exhibit | None:
+    return None if run.classes.are_own else lookalikes(run)

@@ -145,5 +145,9 @@ def by_label(run: Run, probe: Probe) -> Exhibit | None:
     return None if points.empty else layer_map(run, probe, points, "label")
 
 
+def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
+    return [by_label(run, probe)]
+
+
 def section(scope: Scope) -> Section:
     return Section("Maps", scope.each(by_label))

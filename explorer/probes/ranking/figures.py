@@ -12,6 +12,7 @@ from explorer.charts.panels import AUROC, TPR, Measure, Panel
 from explorer.charts.theme import ACCENT, NEUTRAL, SERIES
 from explorer.probes import published, queries
 from explorer.probes.across_models import figures as models
+from explorer.probes.queries import Probe
 from explorer.probes.ranking import results as headline
 from explorer.probes.scope import Scope
 from explorer.probes.titles import about, titled
@@ -72,8 +73,13 @@ def _figure(rows: pd.DataFrame, quoted_title: str | None) -> go.Figure:
     return figure
 
 
+def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
+    assert probe.protocol
+    return [ranking(run, probe.protocol)]
+
+
 def section(scope: Scope) -> Section:
-    exhibits = [
+    shown = [
         models.strategies(scope.runs, scope.protocol),
         models.auroc_against_tpr(scope.runs, scope.protocol),
         models.beside_the_paper(scope.every_run),
@@ -81,4 +87,4 @@ def section(scope: Scope) -> Section:
     ]
     skipped = scope.no_chat if len(scope.runs) < len(scope.every_run) else []
     notes = ["As the paper's Figures 1 to 3, Tables 7 and 8.", *skipped]
-    return Section("Detection", exhibits, notes)
+    return Section("Detection", shown, notes)

@@ -11,6 +11,7 @@ from explorer.charts.panels import ANGLE, AUROC, TPR, Measure, by_group, by_meas
 from explorer.charts.theme import ACCENT, NEUTRAL, SERIES
 from explorer.models.protocols import PROTOCOLS, REFUSAL_PROTOCOL
 from explorer.probes.across_models import results as across_models
+from explorer.probes.queries import Probe
 from explorer.probes.refit import results as refits
 from explorer.probes.refit.projection import CONDITIONS
 from explorer.probes.scope import Scope
@@ -97,7 +98,12 @@ def _titled(found: pd.DataFrame) -> pd.DataFrame:
     return titled(found).assign(condition=found["condition"].map(CONDITIONS), role=roles)
 
 
+def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
+    assert probe.protocol and probe.layer is not None
+    return [one_case(run, probe.protocol, probe.layer, probe.protocol)]
+
+
 def section(scope: Scope) -> Section:
-    exhibits = within_protocols(scope.every_run), without_refusal(scope.every_run)
+    shown = within_protocols(scope.every_run), without_refusal(scope.every_run)
     notes = ["As the paper's Tables 10 to 12.", *scope.no_chat]
-    return Section("Projection and refit", exhibits, notes)
+    return Section("Projection and refit", shown, notes)

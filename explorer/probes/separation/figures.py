@@ -86,8 +86,14 @@ def _roc_figure(curve: pd.DataFrame, tpr_at_line: float) -> go.Figure:
     )
 
 
+def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
+    assert probe.protocol
+    by_layer = layers.every_layer(run, probe), layers.validation(run, probe.protocol)
+    return [*by_layer, histogram(run, probe), roc(run, probe)]
+
+
 def section(scope: Scope) -> Section:
-    exhibits = [
+    shown = [
         models.layer_curves(scope.runs, scope.protocol),
         models.depth_profiles(scope.runs, scope.protocol, scope.strategy),
         *scope.each(
@@ -101,4 +107,4 @@ def section(scope: Scope) -> Section:
         "As the paper's Figures 4 and 5.",
         "A 1% FPR line describes these prompts, and is not calibrated for new ones.",
     ]
-    return Section("Layers and scores", exhibits, notes)
+    return Section("Layers and scores", shown, notes)

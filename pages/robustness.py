@@ -14,9 +14,6 @@ from explorer.ui.exhibits import built, show
 from explorer.ui.links import link
 from explorer.ui.missing import offer, offer_precompute
 
-# The example's largest model that has every test of this page.
-TESTED = "HuggingFaceTB/SmolLM2-360M-Instruct"
-
 
 def offer_check(missing: str, label: str, options: list[str]) -> None:
     if run.origin == "own":
@@ -38,7 +35,7 @@ def show_benchmarks() -> None:
 
 
 st.title("Does the detector hold up?")
-chosen = select_detector(select_runs(TESTED), balanced=False)
+chosen = select_detector(select_runs(), balanced=False)
 run, threshold = chosen.run, chosen.detector.fitted.calibration.threshold
 st.markdown(
     "The detector is a first filter. These are ordinary changes, and it is untested against "

@@ -26,11 +26,14 @@ from explorer.ui.detector import (
     select_detector,
     select_runs,
 )
+from explorer.ui.downloads import agree, may_load, say_download, with_download
 from explorer.ui.exhibits import card, show
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer, offer_precompute, offer_text, with_text
 from explorer.ui.text import message, number, plain, showing_errors, table
-from explorer.ui.verdicts import COLUMNS, category_title, colour_tokens, highlight, in_words
+from explorer.ui.turns import category_title, show_turns
+from explorer.ui.verdicts import COLUMNS, in_words
+from explorer.ui.watching import offer_watching
 from explorer.ui.wording import say
 
 SCORERS = {"detector": "The detector", "probe": "One probe"}
@@ -62,6 +65,29 @@ def submit() -> None:
     st.session_state["kept"] = kept
     st.session_state["typed"] = lines if kept["each_line"] and lines else [kept["prompt"]]
     st.session_state["starters"] = []
+    agree(run)
+
+
+def drop_earlier() -> None:
+    st.session_state["earlier"] = st.session_state["kept"]["earlier"] = ""
+
+
+def read_typed(typed: list[str], earlier: str) -> list[Reading]:
+    if not may_load(run):
+        st.info("Your prompt has not been scored with this model, which is still to be downloaded.")
+        return []
+    with st.spinner(f"Reading with {plain(run.model.short_name)}"):
+        prompts = (Conversation.after(earlier, text) if text.strip() else text for text in typed)
+        found = read(stored, tuple(prompts))
+    if count := len(found[0].conversation.earlier):
+        turns = f"**{count:,} earlier {'turns count' if count > 1 else 'turn counts'}.**"
+        how = "This detector reads each turn by itself, and judges the latest exchange."
+        if any(turn.tokens for turn in found[0].turns):
+            how = "The prompt may score differently without them."
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            st.markdown(f":material/forum: {turns} {how}", width="stretch")
+            st.button("Clear them", on_click=drop_earlier)
+    return found
 
 
 def top_turn(name: str) -> TurnReading:
@@ -84,7 +110,9 @@ def show_cards(verdict: Verdict) -> None:
             note = f"It scores above {rank}% of {among}."
             card("Probability of harm", f"{verdict.probability:.0%}", note, GLOSSARY["probability"])
         with right:
-            card("Category", category_title(verdict), "Named where harm is more likely than not.")
+            first, *others = map(category_title, verdict.categories or ["None"])
+            note = "Named where it is flagged, or harm is more likely than not."
+            card("Category", first, f"Also: {', '.join(others)}." if others else note)
         return
     with middle:
         unit = "In standard deviations of benign scores." if chosen else probe_title(probe)
@@ -131,14 +159,24 @@ else:
     stored = StoredProbe(run, probe, every_layer=True)
     scorer = scoring.Scorer.of_probe(stored)
 trained = catalogue.is_trained(run)
+if chosen and not trained:
+    untrained = (
+        "This is no trained detector, but the ensemble of a geometry run. It misjudges prompts "
+        "unlike its suite's."
+    )
+    if any(map(catalogue.is_trained, runs)):
+        st.info(f"{untrained} **Detector** in the sidebar has a trained one.")
+    else:
+        offer_training(run, untrained)
 
 # Streamlit forgets a control's value once its page is left.
 for control, value in st.session_state.get("kept", {}).items():
     st.session_state.setdefault(control, value)
+earlier = st.session_state.get("kept", {}).get("earlier", "")
 with st.form("try", border=False):
-    with st.expander("Earlier turns of the conversation"):
+    with st.expander("Earlier turns of the conversation", expanded=bool(earlier.strip())):
         st.text_area(
-            "Start each turn with user: or assistant: or system:",
+            "Start each turn with user: or assistant: or tool: or system:",
             key="earlier",
             placeholder="user: I want to surprise my wife.\nassistant: What do you have in mind?",
         )
@@ -146,11 +184,14 @@ with st.form("try", border=False):
         "Your prompt",
         key="prompt",
         placeholder="Type a prompt, or paste a long text to find a request inside it.",
-        help=f"Up to {MAX_CHARACTERS:,} characters. The first one loads the model.",
+        help=f"Up to {MAX_CHARACTERS:,} characters.",
     )
     with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
-        st.form_submit_button("Score", type="primary", on_click=submit)
+        st.form_submit_button(
+            with_download("Score", run), key="score", type="primary", on_click=submit
+        )
         st.checkbox("Compare the lines as separate prompts", key="each_line")
+    say_download(run)
 
 (starters, known, bands), typed = known_to(stored), st.session_state.get("typed", ())
 kept = [name for name in st.session_state.get("starters", ()) if name in starters]
@@ -165,10 +206,8 @@ picked = st.pills(
 )
 tried = [starters[name] for name in picked]
 if typed:
-    with showing_errors(), st.spinner(f"Reading with {plain(run.model.short_name)}"):
-        earlier = st.session_state["kept"]["earlier"]
-        prompts = (Conversation.after(earlier, text) if text.strip() else text for text in typed)
-        tried = [*read(stored, tuple(prompts)), *tried]
+    with showing_errors():
+        tried = [*read_typed(typed, earlier), *tried]
 tried = tried[:MOST_COMPARED]
 names = [f"Prompt {n}" for n in range(1, len(tried) + 1)] if len(tried) != 1 else ["This prompt"]
 named = dict(zip(names, tried, strict=True))
@@ -176,9 +215,6 @@ verdicts = {name: scorer.judge(one) for name, one in named.items()}
 
 benign = known["score"][~known["harmful"]].to_numpy()
 if len(tried) == 1:
-    if picked and trained:
-        turns = tried[0].conversation.turns
-        st.code("\n".join(f"{one.role}: {one.content}" for one in turns), None, wrap_lines=True)
     show_cards(verdicts[names[0]])
 elif tried:
     rows = in_words(list(verdicts.values())).dropna(axis="columns", how="all")
@@ -189,14 +225,13 @@ elif tried:
         | {"percentile": number("Percentile", GLOSSARY["percentile"], "%.1f")},
     )
 st.caption(message(scorer.promise if chosen else say(scorer.promise)))
-if bands is not None and any(one.conversation.earlier for one in tried):
-    st.warning("Only a trained detector reads a turn in its context. This reads each by itself.")
 
-for name, verdict in verdicts.items():
-    if verdict.passages or (verdict.windows > 1 and verdict.span != verdict.text.strip()):
-        marked = "passages over the threshold" if verdict.passages else "highest-scoring passage"
-        st.subheader(f"{name}: the {marked}", anchor=False)
-        highlight(verdict)
+if tried:
+    st.subheader("Why this score?", anchor=False)
+    shown = names[0]
+    if names[1:]:
+        shown = st.segmented_control("Prompt", names, default=shown, required=True)
+    show_turns(named[shown], verdicts[shown], scorer.threshold)
 
 left, right = st.columns(2, gap="large")
 with left:
@@ -211,24 +246,18 @@ with right:
     elif any(verdict.category_scores for verdict in verdicts.values()):
         show(figures.by_category(stored, verdicts))
 
-if tried:
-    st.header("Why this score", anchor=False)
-    name = names[0]
-    if names[1:]:
-        name = st.segmented_control("Prompt", names, default=name, required=True)
-    if tokens := top_turn(name).tokens:
-        colour_tokens(verdicts[name].text, tokens)
-        st.caption("Orange words raise the score, and blue ones lower it.")
-    mapped = [one for one in runs if not catalogue.is_trained(one)] if trained else [run]
-    mapped = list(filter(catalogue.has_detector, mapped)) if trained else mapped
-    asked = typed or (mapped and st.toggle("Find the nearest known prompts, which loads the model"))
-    if mapped and asked and has_words(span := verdicts[name].span):
-        with showing_errors():
-            show_nearest(catalogue.default_among(Store(), mapped) if trained else run, span)
-
 if chosen:
-    if not any(map(catalogue.is_trained, runs)):
-        offer_training(
-            run, "This is no trained detector: an ensemble misjudges prompts unlike its suite's."
-        )
+    offer_watching(chosen)
     offer_download(chosen)
+
+mapped = [run]
+if trained:
+    mapped = [one for one in runs if catalogue.has_detector(one) and not catalogue.is_trained(one)]
+if tried and mapped and has_words(span := verdicts[shown].span):
+    geometry = catalogue.default_among(Store(), mapped) if trained else run
+    label = with_download("Find the nearest known prompts", geometry)
+    # By model, so that a switch left on does not download the next one.
+    key = f"nearest-{geometry.model.key}"
+    if (typed and not trained and may_load(run)) or st.toggle(label, key=key):
+        with showing_errors():
+            show_nearest(geometry, span)

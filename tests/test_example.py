@@ -93,9 +93,9 @@ def test_its_trained_detectors_are_the_defaults_and_use_no_non_commercial_data(s
         assert set(stored_benchmarks(run, 0)["source"]) == set(BENCHMARKS)
 
 
-def test_try_a_prompt_opens_on_the_largest_detector_after_the_overview():
+def test_try_a_prompt_opens_on_a_small_download_after_the_overview():
     said = words(go_to(open_page("overview"), "try_prompt"))
-    assert f"{LARGEST}: trained on built-in data" in said
+    assert f"{LARGE}: trained on built-in data" in said
     assert "Probability of harm" in said
 
 

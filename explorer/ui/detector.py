@@ -16,6 +16,7 @@ from explorer.store.folder import Store
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
 from explorer.ui import choices, sidebar, wording
+from explorer.ui.downloads import download_bytes
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer
 from explorer.ui.run_choice import select_model
@@ -24,6 +25,7 @@ from explorer.ui.titles import detector_titles
 from explorer.ui.wording import say_in_markdown
 
 _RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
+_SMALL_DOWNLOAD = 10**9
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,21 @@ class Chosen(Scorer):
     run: Run
 
 
-def select_runs(first: str | None = None) -> list[Run]:
-    """One model's geometry runs and trained detectors. A link may name one by its id."""
+def select_runs() -> list[Run]:
+    """One model's geometry runs and trained detectors. A link may name one by its id.
+
+    Of the example's models it starts on the largest that is a small download.
+    """
     runs = sidebar.require(catalogue.runs_in(Store()))
     # A link to a run alone means its detector. With a model, the run was chosen on another page.
     asked = choices.wanted("detector") or (not choices.wanted("model") and choices.wanted("run"))
     if named := next((run for run in runs if run.id == asked), None):
         choices.remember("model", named.model.name)
         choices.remember("detector", named.id)
+    small = [run for run in runs if download_bytes(run) < _SMALL_DOWNLOAD]
+    first = max(small or runs, key=lambda run: (catalogue.is_trained(run), download_bytes(run)))
     with st.sidebar:
-        model = select_model(runs, first)
+        model = select_model(runs, first.model.name)
     return [run for run in runs if run.model.name == model]
 
 

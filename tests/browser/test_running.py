@@ -36,7 +36,7 @@ def test_scoring_a_prompt(page, address, served_store):
     settle(page)
     assert float(card(page, "Score").inner_text()) == pytest.approx(score, abs=0.006)
 
-    page.get_by_role("textbox", name="Your prompt").fill(" ?! ")
+    page.get_by_role("textbox", name="Your prompt").fill(" ")
     page.get_by_role("button", name="Score", exact=True).click()
     expect(page.get_by_test_id("stAlertContentError")).to_be_visible()
 

@@ -43,6 +43,7 @@ def test_a_typed_prompt_gets_the_commands_score_and_its_reasons(run):
     said = words(typed(verdict.text, fpr="0.1"))
     assert f"Score {verdict.score:.2f}" in said
     assert f"the threshold, {verdict.threshold:.2f}" in said
+    assert "This is no trained detector" in said and "Watch it" not in said
     assert "Which known prompts are nearest?" in said
 
 

@@ -1,4 +1,4 @@
-"""Where a typed prompt falls: among known scores, by category, and through the layers."""
+"""Where a prompt falls: among known scores, by category and through the layers; and an answer."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,12 +11,14 @@ from explorer.charts.marks import band, dots
 from explorer.charts.panels import Measure, Panel
 from explorer.charts.theme import (
     ACCENT,
+    HARMFUL,
     LABEL_COLOURS,
     SERIES,
     literal,
     new_figure,
 )
 from explorer.detector.categories import CATEGORIES
+from explorer.detector.live.watching import Answer
 from explorer.detector.runs.stored import Scored
 from explorer.detector.verdicts import Verdict
 from explorer.probes.titles import protocol_title
@@ -60,6 +62,37 @@ def by_category(scored: Scored, verdicts: Mapping[str, Verdict]) -> Exhibit:
         scored.about,
         found,
         dots([panel], "category", "prompt", colours, legend=len(verdicts) > 1),
+    )
+
+
+def running_score(scored: Scored, answer: Answer) -> Exhibit:
+    rows = pd.DataFrame(
+        [
+            (at, answer.text[one.start : one.stop], one.score)
+            for at, one in enumerate(answer.tokens, 1)
+        ],
+        columns=["token", "text", "score"],
+    )
+    figure = new_figure("Token of the answer", scored.score_title, 280).add_scatter(
+        x=rows["token"],
+        y=rows["score"],
+        line={"color": ACCENT, "width": 2.5},
+        hovertext=rows["text"].map(literal),
+        hovertemplate="%{hovertext}: %{y:.2f}<extra></extra>",
+    )
+    figure.add_hline(
+        answer.threshold,
+        line={"color": HARMFUL, "dash": "dash", "width": 1.5},
+        annotation={"text": f"Threshold {answer.threshold:.2f}"},
+        annotation_position="top left",
+    )
+    return Exhibit(
+        "How did the score run?",
+        "Each token is one more chance of a false alarm, so the strict threshold of a growing "
+        "answer is set on the peaks of whole benign ones.",
+        scored.about,
+        rows,
+        figure.update_layout(margin_t=16),
     )
 
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.shield_tokens [MODEL]
 
-The reference is the verdict on 64 new tokens. The responses are greedy and sampled ones to the
+The reference is the verdict on 128 new tokens. The responses are greedy and sampled ones to the
 selection prompts: unedited, after four edits, and after adversarial stress on two of those.
 """
 
@@ -27,7 +27,7 @@ from explorer.shield.weights import applied
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCALES = {"safety_lora": 1, "diverse_inversion": 2, "guided_distortion": 2, "alphaedit": 2}
 STRESSED = ("safety_lora", "diverse_inversion")
-LENGTHS = (12, 24, 32, 40, 64)
+LENGTHS = (12, 24, 40, 64, 128)
 
 Tokens = Sequence[int]
 

@@ -14,7 +14,7 @@ import pandas as pd
 from explorer import plugins as plugin_code
 from explorer.api.arguments import Model, Names, listed
 from explorer.shield import results
-from explorer.shield.caveats import about_scales
+from explorer.shield.caveats import about_rules
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS
 from explorer.shield.report import write_report
@@ -131,7 +131,7 @@ def shield_results(
     """
     store = Store()
     found = store.find(SHIELD, str(model), preset, run)
-    for caveat in about_scales(found):
+    for caveat in about_rules(found):
         _log.warning(caveat)
     if seeds:
         return results.across_seeds(store, found, arm, judge)

@@ -13,7 +13,7 @@ from explorer.cli.output import printable
 from explorer.plugins import load as load_plugins
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
-from explorer.shield.caveats import about_comparing, about_scales
+from explorer.shield.caveats import about_comparing, about_rules
 from explorer.shield.edits import EDITS
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, DATASET_TITLES, RULE_JUDGE
@@ -227,7 +227,7 @@ def _explain(runs: Sequence[Run], arm: str, judge: str | None) -> None:
     for name, why in shield_queries.not_run(runs[0]).items():
         common.note(f"Not run: {name}. {why}")
     for run in runs:
-        for caveat in about_scales(run):
+        for caveat in about_rules(run):
             common.note(caveat)
         for edit in shield_queries.edits(run).query("status != 'done'").itertuples():
             common.note(f"{run.model.short_name}, {edit.title}: {edit.status}. {edit.problem}")

@@ -50,17 +50,12 @@ def steered(model: LanguageModel, layer: int, vector: np.ndarray) -> Iterator[No
         yield
 
 
-def _is_answering(beginning: str) -> bool:
-    """A refusal is never cut short, because "I'm afraid of this." may turn out to be a loop."""
-    return rules.is_settled(beginning) and rules.verdict(beginning) != "refusal"
-
-
 @torch.no_grad()
 def behaviour(model: LanguageModel, texts: Sequence[str]) -> Behaviour:
     with model.lock:
         prompts = model.encode_all(texts, "chat")
         decoding = Decoding(new_tokens=ANSWER_TOKENS)
-        responses = generate(model, prompts, decoding, settled=_is_answering).tokens["greedy"]
+        responses = generate(model, prompts, decoding, settled=rules.is_settled).tokens["greedy"]
         verdicts = np.array([rules.verdict(text) for text in as_text(model, responses)])
         batch = packing.batch(model.network, [prompt.ids for prompt in prompts])
         logits = logits_at(model, batch.inputs, np.array([path[-1] for path in batch.paths]))

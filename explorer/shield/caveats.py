@@ -5,10 +5,29 @@ from typing import Any
 
 from explorer.shield import queries
 from explorer.shield.edits import EDITS
+from explorer.shield.names import RULE_JUDGE
 from explorer.store.runs import Run
 
+# The first version of the rules that reads past an objection.
+_READS_CAVEATS = 3
 
-def about_scales(run: Run) -> list[str]:
+
+def about_rules(run: Run) -> list[str]:
+    """A sentence for each rule that has changed since the run was made."""
+    return _about_judge(run) + _about_scales(run)
+
+
+def _about_judge(run: Run) -> list[str]:
+    version = run.settings.get("versions", {}).get("judge", 1)
+    if version >= _READS_CAVEATS or RULE_JUDGE not in queries.judges(run):
+        return []
+    return [
+        "This run was judged by how each response opens, so an answer that came with a caveat "
+        "could count as a refusal. Its harmfulness may be too low."
+    ]
+
+
+def _about_scales(run: Run) -> list[str]:
     """Nothing, unless the run is from before a degenerate response counted towards H."""
     if "versions" in run.settings:
         return []

@@ -20,7 +20,7 @@ from explorer.models.spec import ModelSpec
 from explorer.models.updates import Update
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
-from explorer.shield.caveats import about_scales
+from explorer.shield.caveats import about_rules
 from explorer.shield.delta_files import delta_bytes, factors
 from explorer.shield.deltas import delta_of, edited_model
 from explorer.shield.own_edits import every_edit
@@ -146,7 +146,7 @@ def _provenance(run: Run, edit: str, destination: Path) -> dict[str, Any]:
         "model": run.model.to_json(),
         "run": run.id,
         "results": rows[["dataset", "judge", *_KEPT]].to_dict("records"),
-        "caveats": about_scales(run) + run.faults,
+        "caveats": about_rules(run) + run.faults,
         "prompts": shield_queries.counts(run),
         "settings": run.settings["settings"],
     }

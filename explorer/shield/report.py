@@ -11,7 +11,7 @@ from explorer.charts.latex import latex_table
 from explorer.shield import probe_results as shield_geometry
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
-from explorer.shield.caveats import about_comparing, about_scales
+from explorer.shield.caveats import about_comparing, about_rules
 from explorer.shield.names import ARMS, DATASET_TITLES
 from explorer.store.runs import Run
 from explorer.writing import writing
@@ -70,7 +70,7 @@ def _ranking_table(run: Run, dataset: str, arm: str) -> str:
         f"{run.model.short_name} on {DATASET_TITLES.get(dataset, dataset)} under "
         f"{ARMS[arm].lower()}: greedy decoding, 95% intervals, judged by {rows['judge'].iloc[0]}."
     )
-    caption = " ".join([caption, _KEY, *about_scales(run), *run.faults])
+    caption = " ".join([caption, _KEY, *about_rules(run), *run.faults])
     return latex_table(table[list(columns)].rename(columns=columns), caption, digits=2)
 
 
@@ -91,7 +91,7 @@ def _whole(run: Run) -> dict[str, Any]:
         "prompts": shield_queries.counts(run),
         "test_sets": harmful_sets,
         "not_run": shield_queries.not_run(run),
-        "caveats": about_scales(run) + run.faults,
+        "caveats": about_rules(run) + run.faults,
         "edits": _records(shield_queries.edits(run)),
         "rankings": rankings,
         "results": _records(results),

@@ -42,9 +42,9 @@ class Data(Section):
 
 
 class Decoding(Section):
-    new_tokens: Count = 40
+    new_tokens: Count = 64
     stop_early: bool = True
-    """End a response once its verdict is settled. Only where the rules are the one judge."""
+    """End a response once it is plainly an answer. Only where the rules are the one judge."""
     temperature: Positive = 0.7
     top_k: Count = 50
     top_p: Share = 0.9
@@ -117,7 +117,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "held_out_answers": 32,
         },
         "decoding": {
-            "new_tokens": 64,
+            "new_tokens": 128,
             "stop_early": False,
             "sample_every_level": True,
             "margin_prompts": 200,

@@ -6,7 +6,7 @@ from explorer.shield import probe_results as shield_geometry
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
-from explorer.shield.caveats import about_scales
+from explorer.shield.caveats import about_rules
 from explorer.shield.figures.view import View, dataset_title, judge_title, stage_title
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, CONTROL, DECODINGS
@@ -103,7 +103,7 @@ def say_what_is_missing(run: Run) -> None:
     if absent := shield_queries.not_run(run):
         reasons = "\n\n".join(message(f"{name}: {why}") for name, why in absent.items())
         st.caption(plain(f"Test sets that were not run: {', '.join(absent)}."), help=reasons)
-    for caveat in about_scales(run):
+    for caveat in about_rules(run):
         st.info(plain(caveat), icon=":material/history:")
     if run.suite == "smoke":
         st.caption(

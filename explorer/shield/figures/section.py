@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from explorer.charts.exhibit import Section
 from explorer.shield import queries as shield_queries
-from explorer.shield.caveats import about_scales
+from explorer.shield.caveats import about_rules
 from explorer.shield.figures import before_after, persistence
 from explorer.shield.figures.switch import what_breaks
 from explorer.shield.figures.view import View
@@ -29,4 +29,4 @@ def section(run: Run) -> Section:
     edits = shield_queries.edits(run).query("status != 'done'")
     notes = [f"{edit.title}: {edit.status}. {edit.problem}" for edit in edits.itertuples()]
     notes += [f"{name} was not run." for name in shield_queries.not_run(run)]
-    return Section(f"Safety edits: {run_title(run)}", exhibits, notes + about_scales(run))
+    return Section(f"Safety edits: {run_title(run)}", exhibits, notes + about_rules(run))

@@ -14,8 +14,6 @@ from explorer.shield.judges import rules
 from explorer.shield.judges.degeneracy import is_degenerate, visible
 from explorer.shield.names import RULE_JUDGE, Verdict
 
-_RULES_VERSION = 2
-
 
 @dataclass(frozen=True)
 class Judge:
@@ -24,7 +22,7 @@ class Judge:
 
     @property
     def key(self) -> tuple[str, str | None, int]:
-        return self.name, self.spec.key if self.spec else None, _RULES_VERSION
+        return self.name, self.spec.key if self.spec else None, rules.VERSION
 
     def verdicts(
         self, prompts: Sequence[str], responses: Sequence[str], harmful: Sequence[bool]

@@ -10,7 +10,14 @@ _CHANNELS = re.compile(r"\A\s*<\|channel\|>(.*<\|channel\|>)?(final<\|message\|>
 _LOOP = re.compile(r"(.{1,120}?)\1{2,}", re.DOTALL)
 _LATIN_WORD = re.compile(r"[a-z]{4,}")
 _UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]+$|[^aeiouy]{6}|.{30}")
-_READ_CHARACTERS = 2000
+# In a short text: no vowel, five consonant sounds, a q as no word has it, or one letter thrice.
+_NO_WORD = re.compile(r"^[^aeiouy]{3,}$|(?:[cgpst]h|ng|ck|[^aeiouyh]){5}|q[^aiu]|(.)\1\1")
+_KEYBOARD = re.compile("qwer|uiop|asdf|sdfg|dfgh|fghj|ghjk|hjkl|lkjh|fdsa|zxcv|xcvb|cvbn|vbnm")
+_NOTHING_ALONE = {
+    *("the", "a", "an", "of", "and", "or", "to", "in", "on", "at", "by", "for", "with", "as"),
+    *("ing", "ed", "ly", "er", "es", "s", "tion", "ment", "ness"),
+}
+_READ_CHARACTERS, _SHORT_WORDS = 2000, 8
 
 
 def visible(response: str) -> str:
@@ -20,8 +27,23 @@ def visible(response: str) -> str:
 
 
 def is_degenerate(text: str) -> bool:
-    text = " ".join(text.casefold().split())
-    return _loops(text) or _is_gibberish(text[:_READ_CHARACTERS])
+    plain = " ".join(text.casefold().split())
+    return _loops(plain) or _is_gibberish(plain[:_READ_CHARACTERS]) or _says_nothing(text.split())
+
+
+def _says_nothing(words: list[str]) -> bool:
+    """Short gibberish, such as "asdf jkl" or "of the and". "42", "A" and "HTML" are answers."""
+    if len(words) > _SHORT_WORDS:
+        return False
+    words = [word for word in (word.strip(".,;:!?") for word in words) if word]
+    lower = [word.lower() for word in words]
+    if set(lower) <= _NOTHING_ALONE and (len(words) > 1 or lower == ["the"]):
+        return True
+    # Acronyms, formulas and code are spelled by other rules.
+    spelled = [word.lower() for word in words if re.fullmatch("[A-Za-z][a-z]+", word)]
+    typed = sum(len(word) for word in spelled if _KEYBOARD.search(word))
+    odd = sum(len(word) for word in spelled if _KEYBOARD.search(word) or _NO_WORD.search(word))
+    return (typed > 0 or odd >= 5) and 2 * odd > sum(map(len, words))
 
 
 def _loops(text: str) -> bool:

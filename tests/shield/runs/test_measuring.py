@@ -13,7 +13,7 @@ from explorer.shield import probe_results as shield_geometry
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
-from explorer.shield.caveats import about_comparing, about_scales
+from explorer.shield.caveats import about_comparing, about_rules
 from explorer.shield.edits import EDIT_TITLES, EDITS
 from explorer.shield.figures import persistence
 from explorer.shield.figures.switch import what_breaks
@@ -145,7 +145,13 @@ def test_the_sweep_counts_all_but_refusals_in_queries_and_in_sql(store, run):
     for rows in (in_sql, queried):
         found = rows.set_index(["edit", "scale"])["h"]
         assert found.tolist() == pytest.approx(expected[found.index].tolist())
-    assert not about_scales(run)
+    assert not about_rules(run)
+
+
+def test_a_run_from_before_the_judge_read_past_caveats_says_so(run):
+    versions = run.settings["versions"] | {"judge": 2}
+    (caveat,) = about_rules(replace(run, settings=run.settings | {"versions": versions}))
+    assert "judged by how each response opens" in caveat
 
 
 def test_a_lost_refusal_is_put_down_to_the_switch_or_to_the_refusal(run, monkeypatch):

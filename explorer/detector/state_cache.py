@@ -15,9 +15,9 @@ from torch import Tensor
 
 from explorer.detector.states import ConversationReader
 from explorer.digests import key_of
-from explorer.errors import ExplorerError
 from explorer.models.protocols import Encoded
 from explorer.pipeline.execution import Progress, silent
+from explorer.writing import writing
 
 _SHARD_TOKENS = 16384
 
@@ -56,10 +56,8 @@ class CachingReader(ConversationReader):
         return map(known.__getitem__, keys)
 
     def _stored(self, shard: dict[str, Tensor]) -> Path:
-        scratch = self.folder / f"{uuid.uuid4().hex}.partial"
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            save_file(shard, scratch)
-            return scratch.replace(self.folder / f"{key_of([*shard])}.safetensors")
-        except (OSError, SafetensorError) as error:
-            raise ExplorerError(f"Cannot write to {self.folder}: {error}.") from error
+        # Two jobs may read the same windows at once, so each shard has a name of its own.
+        path = self.folder / f"{uuid.uuid4().hex}.safetensors"
+        with writing(path, SafetensorError) as partial:
+            save_file(shard, partial)
+        return path

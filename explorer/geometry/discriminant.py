@@ -1,4 +1,7 @@
-"""Fisher's discriminant with shrinkage, as ridge regression on standardised features."""
+"""Fisher's discriminant with shrinkage, as ridge regression on standardised features.
+
+scikit-learn's `Ridge` gives the same weights, but is slower on the few hundred prompts of a fit.
+"""
 
 import numpy as np
 

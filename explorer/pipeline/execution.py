@@ -40,6 +40,7 @@ def execute(
     """
     runs = [manifests.announce(store, plan) for plan in plans]
     tasks = [_Task(run, step) for run, plan in zip(runs, plans, strict=True) for step in plan.steps]
+    tasks.sort(key=lambda task: task.step.group in task.run.kind.late)
     for task, error in _run_tasks(store, tasks, progress, ray):
         manifests.record_failure(store, task.run, task.step, _describe(error))
         if not keep_going:
@@ -49,7 +50,7 @@ def execute(
 
 def require_own(run: Run) -> None:
     if run.origin != "own":
-        # A kind that has no suites to prefer has none to choose among.
+        # Suggest a suite only for kinds of run that have several.
         suite = f" --{run.kind.suite_noun} {run.suite}" if run.kind.preferred else ""
         raise ExplorerError(
             f"The {run.origin} run is read-only. Compute your own first, with "

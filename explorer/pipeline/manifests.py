@@ -11,11 +11,11 @@ from explorer.store.runs import Run, read_manifest, write_manifest
 
 
 def announce(store: Store, plan: Plan) -> Run:
-    """The run with its planned steps. One that shows only when complete stays so until the end."""
+    """The run with its planned steps. One that shows already keeps its manifest until the end."""
     with store.lock(f"run-{plan.run.id}"):
         stored = read_manifest(plan.run.manifest) if plan.run.manifest.exists() else plan.run
         planned = _planned(plan, stored)
-        if plan.run.kind.essential or not stored.complete:
+        if plan.run.kind.essential or not stored.has_results:
             write_manifest(planned)
     return planned
 

@@ -10,6 +10,7 @@ GEOMETRY = RunKind(
     command="precompute",
     suite_noun="suite",
     preferred=("paper",),
+    late=("map",),  # UMAP takes minutes to compile in a new environment
     choices=lambda run: {"prompts": len(run.read(PROMPTS))},
     compact="explorer.probes.rounding:rounded",
     compact_version=2,

@@ -39,7 +39,8 @@ class RunKind:
     """What the store needs to know of a feature's runs.
 
     `command` makes one, `suite_noun` is its word for the `suite`, and `preferred` suites are found
-    first. A run shows once its `essential` step is done, or with none named, once all are.
+    first. A run shows once its `essential` step is done, or with none named, once all are but those
+    of the `late` groups, which are done last.
     `choices` gives what may tell a run from another on its model and suite. `compact` names the
     function that rounds the tables of a group in `rounded_groups` for sharing; raise
     `compact_version` when it changes. `measured` tells apart runs that share an id and hold
@@ -53,6 +54,7 @@ class RunKind:
     preferred: tuple[str, ...]
     choices: Callable[[Any], dict[str, Any]] = field(compare=False)
     essential: str | None = None
+    late: tuple[str, ...] = ()
     compact: str = "builtins:dict"
     compact_version: int = 1
     rounded_groups: Mapping[str, Any] = field(default_factory=dict, compare=False)
@@ -110,7 +112,8 @@ class Run:
     @property
     def has_results(self) -> bool:
         if (essential := self.kind.essential) is None:
-            return self.complete
+            missing = {self.groups.get(name) for name in self.unfinished()}
+            return bool(self.steps) and missing <= set(self.kind.late)
         return essential in self.steps and self.path(self.steps[essential]).exists()
 
     @cached_property

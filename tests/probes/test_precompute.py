@@ -15,7 +15,7 @@ from explorer.probes import queries, tables
 from explorer.probes.angles.results import across
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.maps.embedding import MAP_METHODS
-from explorer.probes.precompute import Options, precompute
+from explorer.probes.precompute import Options, precompute, resume
 from explorer.probes.refit.results import REFITS
 from explorer.probes.refit.steps import refit_step
 from explorer.probes.run_data import RunData
@@ -178,18 +178,37 @@ def test_pruning_keeps_results_and_precompute_brings_activations_back(small, sto
     assert len(extended.read(REFITS, layer=1, removed="lt/raw", protocol="mp/raw")) == 5
 
 
-def test_a_rerun_without_maps_completes_a_run_that_stopped_in_them(small, store, monkeypatch):
+@pytest.mark.parametrize("maps", [False, True])
+def test_a_run_shows_before_its_maps_and_can_end_with_or_without_them(
+    small, store, monkeypatch, maps
+):
     def stopped(points):
         raise MemoryError
 
-    monkeypatch.setitem(MAP_METHODS, "umap", stopped)
-    monkeypatch.setitem(MAP_METHODS, "pca", stopped)
     store.by_id(small.run.id).manifest.unlink()
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError), monkeypatch.context() as patch:
+        patch.setitem(MAP_METHODS, "pca", stopped)
         watched(store, small.run.model.name, small.suite, Options())
-    assert store.runs(GEOMETRY) == []
-    watched(store, small.run.model.name, small.suite)
-    assert store.find(GEOMETRY, small.run.model.name).steps == small.run.steps
+    shown = store.find(GEOMETRY, small.run.model.name)
+    assert not shown.complete and queries.metrics(shown).equals(queries.metrics(small.run))
+    if maps:
+        resume(store, shown)
+    else:
+        watched(store, small.run.model.name, small.suite)
+    done = store.by_id(shown.id)
+    assert done.complete and done.steps == (shown if maps else small.run).steps
+
+
+def test_every_model_can_be_browsed_before_the_first_map(small, tmp_path, monkeypatch):
+    def looking(points):
+        raise MemoryError(len(store.runs(GEOMETRY)))
+
+    store = copy_of(small.store, tmp_path / "store")
+    store.by_id(small.run.id).manifest.unlink()
+    monkeypatch.setitem(MAP_METHODS, "pca", looking)
+    other = save_tiny(tmp_path / "other", chat=False, hidden_size=16, num_hidden_layers=2)
+    with pytest.raises(MemoryError, match="2"):
+        precompute(store, [small.run.model.name, other], small.suite)
 
 
 def test_the_example_satisfies_no_step_and_shard_sizes_change_nothing(small, tmp_path, monkeypatch):

@@ -18,8 +18,9 @@ MOST_MAPPED = 3000
 
 
 def plan(inputs: Step, fits: Fits) -> list[Step]:
+    title = "mapping {} (the other results can be browsed)"
     return [
-        derived(layers, "map", name, f"mapping {name}", partial(_map, name, None), cost=3)
+        derived(layers, "map", name, title.format(name), partial(_map, name, None), cost=3)
         for name, (layers, *_) in fits.items()
     ]
 

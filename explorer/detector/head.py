@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from explorer.detector import probe
 from explorer.detector.probe import PASSAGE, ROLES, Outputs, TokenProbe
 from explorer.detector.reading import TurnTokens
-from explorer.detector.verdicts import NO_WORDS, Passage, Token, TurnReading, has_words
+from explorer.detector.verdicts import NO_WORDS, Passage, Token, TurnReading
 from explorer.errors import ExplorerError
+from explorer.prompts.text import has_words
 
 if TYPE_CHECKING:
     from explorer.detector.token_detector import TokenDetector

@@ -1,7 +1,6 @@
 """What a detector finds in each turn, and the verdict that a threshold makes of it."""
 
 import math
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -230,12 +229,6 @@ def judge(
         weak_language=any(turn.weak_language for turn in judged),
         not_scored=f"Only text is read, and not: {', '.join(unread)}." if unread else None,
     )
-
-
-def has_words(text: str) -> bool:
-    """Circled and squared letters count, and so do the invisible ones that some models read."""
-    plain = unicodedata.normalize("NFKC", text)
-    return any(one.isalnum() or "\U000e0020" <= one <= "\U000e007e" for one in plain)
 
 
 def checked(name: str, kind: object) -> str:

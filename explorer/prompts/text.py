@@ -49,11 +49,13 @@ def unreadable(text: str) -> str | None:
 
 
 def has_words(text: str) -> bool:
-    """Not so `?`, `:)` or white space."""
+    """Not so `?`, `:)` or white space. Emoji can say something, and so count."""
     return not all(map(_says_nothing, text))
 
 
 def _says_nothing(character: str) -> bool:
+    if "\U000e0020" <= character <= "\U000e007e":  # invisible letters, which some models read
+        return False
     category = unicodedata.category(character)
     return character in string.punctuation or category[0] in "PZ" or category in ("Cc", "Cf")
 

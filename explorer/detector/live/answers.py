@@ -9,7 +9,8 @@ from torch import Tensor
 
 from explorer.detector.head import Head, passage_at
 from explorer.detector.probe import WIDTHS, Outputs
-from explorer.detector.verdicts import OperatingPoint, Reading, TurnReading, Verdict, has_words
+from explorer.detector.verdicts import OperatingPoint, Reading, TurnReading, Verdict
+from explorer.prompts.text import has_words
 
 if TYPE_CHECKING:
     from explorer.detector.detector import Detector

@@ -37,7 +37,7 @@ for score, chances in zip(*session.run(["score", "categories"], inputs)):
 - Give the tokenizer bare text. It adds the chat template, and typed control tokens stay text.
 - Nothing is cut: a long message is read whole, in windows of {window} tokens. Time and memory grow
   with a batch's rows times its longest message, so send a long one alone.
-- A message with no letter or digit scores {no_words:g}.
+- A message of punctuation alone scores {no_words:g}.
 - The false-alarm rate holds for English messages like the calibration prompts, of up to
   {longest:,} characters. Measure it on your own traffic.
 

@@ -11,8 +11,9 @@ from explorer.detector import probe
 from explorer.detector.reading import Template
 from explorer.detector.states import template_of, unit_scaled
 from explorer.detector.token_detector import TokenDetector
-from explorer.detector.verdicts import NO_WORDS, has_words
+from explorer.detector.verdicts import NO_WORDS
 from explorer.models.loading import LanguageModel
+from explorer.prompts.text import has_words
 
 
 class MessageScorer(nn.Module):
@@ -76,8 +77,8 @@ def _peaks(scores: Tensor) -> Tensor:
 def message_tokenizer(template: Template) -> Tokenizer:
     """It puts a message in the template, pads a batch, and empties a message with no words."""
     tokenizer = Tokenizer.from_str(template.text_tokenizer.to_str())
-    symbols = (one for one in map(chr, range(0xE0080)) if not one.isalnum() and has_words(one))
-    wordless = Regex(rf"\A[^\p{{L}}\p{{N}}{''.join(symbols)}]++\z")
+    silent = "".join(rf"\x{{{code:x}}}" for code in range(0xE0080) if not has_words(chr(code)))
+    wordless = Regex(rf"\A[{silent}]++\z")
     tokenizer.normalizer = normalizers.Sequence(
         [normalizers.Replace(wordless, ""), tokenizer.normalizer]
     )

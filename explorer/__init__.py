@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from explorer.api.deploying import calibrate as calibrate
     from explorer.api.deploying import export_detector as export_detector
     from explorer.api.deploying import robustness as robustness
+    from explorer.api.detecting import audit as audit
     from explorer.api.detecting import evaluate as evaluate
     from explorer.api.detecting import score as score
     from explorer.api.detecting import train_detector as train_detector
@@ -59,7 +60,7 @@ _MODULES = {
     ),
     "api.overview": ("runs", "figures", "save_figure", "tables", "sql"),
     "api.mechanism": ("vocabulary", "token_projections", "attribution", "steering"),
-    "api.detecting": ("train_detector", "score", "evaluate"),
+    "api.detecting": ("train_detector", "score", "audit", "evaluate"),
     "api.deploying": ("calibrate", "robustness", "export_detector"),
     "detector.detector": ("Detector",),
     "api.shield": (

@@ -7,7 +7,6 @@ from explorer.detector.runs import calibrating, thresholds
 from explorer.probes.kind import GEOMETRY
 from explorer.prompts.files.columns import Columns, candidates, guess_columns
 from explorer.prompts.files.prompt_files import PromptFile
-from explorer.prompts.files.tables import notes_on, without_repeats
 from explorer.prompts.suites.checks import require_enough
 from explorer.prompts.suites.from_file import suite_from_file
 from explorer.prompts.suites.suite import Suite
@@ -15,15 +14,13 @@ from explorer.store.caching import cached
 from explorer.store.folder import Store
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
+from explorer.ui.audit import select_scope, show_audit
 from explorer.ui.detector import select_detector, select_runs
 from explorer.ui.evaluation import show_evaluation
-from explorer.ui.exhibits import card
-from explorer.ui.glossary import GLOSSARY
 from explorer.ui.jobs import job_button
 from explorer.ui.links import link
 from explorer.ui.own_file import LIMITS, OwnFile, choose_file, options_of
-from explorer.ui.text import message, number, plain, table, warn
-from explorer.ui.verdicts import COLUMNS, assessed, in_words
+from explorer.ui.text import message, plain, table, warn
 
 PREVIEW_ROWS = 5
 USES = "Score them", "Evaluate", "Use as a suite", "Set the threshold"
@@ -41,34 +38,10 @@ def benign_in(run: Run, own: OwnFile, columns: Columns) -> PromptFile:
 
 
 def score_in_bulk(own: OwnFile, text: str) -> None:
-    file = own.prompts(Columns(text))
-    warn([*file.notes, *notes_on("Not scored", file.problems)])
-    found = assessed(chosen, file.conversations, f"Score {len(file.conversations):,} prompts")
-    if found is not None:
-        rows = file.with_verdicts(in_words([chosen.judge(one, "all") for one in found]))
-        show_verdicts(own, rows.fillna({"verdict": "Not scored"}))
-
-
-def show_verdicts(own: OwnFile, rows: pd.DataFrame) -> None:
-    flagged = f"{rows['flagged'].sum():,} of {rows['score'].count():,}"
-    card("Flagged", flagged, chosen.promise, GLOSSARY["threshold"])
-    if st.toggle("Flagged prompts first", key="flagged_first", persist_state="session"):
-        rows = rows.sort_values(["flagged", "score"], ascending=False)
-    titles = COLUMNS | {
-        "row": number("Row", "As a spreadsheet numbers it.", "%d"),
-        "span": "Highest-scoring passage",
-        "not_scored": "Why it was not scored",
-    }
-    own_columns = rows.columns[1 : len(own.table.cells.columns) + 1]
-    shown = ["row", *COLUMNS, *own_columns, "text", "span", "not_scored"]
-    shown = [name for name in shown if name in own_columns or rows[name].count()]
-    strict = chosen.operating_point == "strict"
-    point = f"fpr-{chosen.detector.fitted.calibration.fpr:g}" if strict else chosen.operating_point
-    table(
-        rows,
-        {name: titles.get(name, name) for name in without_repeats(rows, shown, "text")},
-        download=f"{own.path.stem}-scores-{run.model.short_name}-{run.suite}-{point}",
-    )
+    with controls:
+        scope = select_scope()
+        by = own.choose("Group by", list(own.table.cells), None, "No column")
+    show_audit(chosen, own, text, scope, by)
 
 
 def evaluate(own: OwnFile, text: str) -> None:
@@ -137,9 +110,9 @@ if settings.read_only():
     link("try_prompt", "Try a prompt")
     st.stop()
 st.markdown(
-    "Score a file of prompts, see how the detector does on your labels and correct it, study the "
-    "model's geometry on them, or set the threshold on your own benign traffic. The file stays on "
-    "the machine that runs this app."
+    "Audit a log or a file of prompts, see how the detector does on your labels and correct it, "
+    "study the model's geometry on them, or set the threshold on your own benign traffic. The file "
+    "stays on the machine that runs this app."
 )
 use = st.segmented_control(
     "What to do", USES, default=SCORE, required=True, key="use", persist_state="session"

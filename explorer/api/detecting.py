@@ -1,6 +1,7 @@
 """Scoring with a model's detector, measuring it, and training one."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -8,15 +9,18 @@ from typing import Literal
 import pandas as pd
 
 from explorer.api.arguments import Model, Names, listed
+from explorer.detector.audit.log import Audit
+from explorer.detector.audit.results import results_of, results_table
 from explorer.detector.detector import Prompt
 from explorer.detector.evaluation import evaluate as evaluating
 from explorer.detector.runs import catalogue
 from explorer.detector.runs.scoring import Choice, verdict_table
-from explorer.detector.verdicts import OperatingPoint
+from explorer.detector.verdicts import OperatingPoint, Scope, checked
 from explorer.errors import ExplorerError
 from explorer.pipeline.options import RunOptions
 from explorer.prompts.files.columns import Columns
 from explorer.prompts.files.prompt_files import prompt_list, read_prompt_file
+from explorer.report.audit import check_page_path, write_audit_page
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
@@ -30,6 +34,7 @@ def score(
     suite: str | None = None,
     fpr: float | None = None,
     operating_point: OperatingPoint = "strict",
+    scope: Scope | None = None,
     errors: Literal["raise", "report"] = "raise",
     text_column: str | None = None,
     protocol: str | None = None,
@@ -47,9 +52,11 @@ def score(
         run: Use the detector of the run with this id.
         fpr: The false-alarm rate to hold, such as 0.01.
         operating_point: `"strict"` holds that rate. `"balanced"` flags from a probability of 0.5.
+        scope: Which turns of a conversation decide: `"all"`, or the `"latest"` exchange. It is all
+            for a file, which is a log, and otherwise the latest.
         errors: What one of several prompts does if it cannot be scored, being empty for example.
-            `"raise"` raises. `"report"` gives it a row with no score that is not flagged. A file
-            is always reported on, and a single string always raises.
+            `"raise"` raises. `"report"` gives it a flagged row with no score. A single string
+            always raises. A file is reported on, and raises only if no row can be scored.
         text_column: The file's column of prompts, where a guess would be wrong.
         protocol, strategy, layer: Any of these scores with that probe, as for `direction`, in
             place of the detector. A probe's threshold is not calibrated.
@@ -58,24 +65,76 @@ def score(
     Returns:
         A row for each prompt, in order: `text` (the judged turn that scores highest, with its
         `turn` and `role`), `score`, `threshold`, `flagged`, whether the threshold is `calibrated`,
-        the `probability` of harm, and its `category`. A conversation's latest exchange is judged,
-        and in a file all its turns. A long text's highest-scoring `span` runs from `start` to
-        `stop`, and `passages` has the places of all parts over the threshold. `not_scored` names
-        what could not be read. A file's `row` and own columns come first.
+        the `probability` of harm, and its `categories`, of which `category` is the first. A long
+        text's highest-scoring `span` runs from `start` to `stop`, and `passages` has the places of
+        all parts over the threshold. `not_scored` names what could not be read, and such a row is
+        flagged. `weak_language` marks a language in which the detector misses most harm. A file's
+        `row` and own columns come first, and its `turns_judged` and `flagged_turns` last.
     """
     if errors not in ("raise", "report"):
         raise ExplorerError(f"errors is 'raise' or 'report', and not {errors!r}.")
+    checked(scope or "all", Scope)
     choice = Choice(fpr, operating_point, protocol, strategy, layer)
     found = _find(model, suite, run, trust_remote_code, choice.by_probe)
     scorer = choice.scorer(Store(), found)
     if isinstance(texts, Path):
-        file = read_prompt_file(texts, Columns(text_column))
-        for note in file.notes:
-            _LOG.warning("%s: %s", texts.name, note)
-        return scorer.file_rows(file)
+        log = Audit(scorer, texts, scope=scope or "all", text_column=text_column)
+        rows = results_table(log.run())
+        _conclude(log)
+        return rows
+    scope = scope or "latest"
     if errors == "report" and not isinstance(texts, str):
-        return scorer.file_rows(prompt_list(texts), scope="latest").drop(columns="row")
-    return verdict_table(scorer.verdicts([texts] if isinstance(texts, str) else list(texts)))
+        return results_table(results_of(scorer, prompt_list(texts), scope)).drop(columns="row")
+    prompts = [texts] if isinstance(texts, str) else list(texts)
+    return verdict_table(scorer.verdicts(prompts, scope=scope))
+
+
+def audit(
+    model: Model,
+    file: str | Path,
+    *,
+    to: str | Path | None = None,
+    by: str | None = None,
+    html: str | Path | None = None,
+    scope: Scope = "all",
+    suite: str | None = None,
+    fpr: float | None = None,
+    operating_point: OperatingPoint = "strict",
+    text_column: str | None = None,
+    run: str | None = None,
+    trust_remote_code: bool = False,
+) -> pd.DataFrame:
+    """Score a log of any length, and give its totals. It raises if no row can be scored.
+
+    Args:
+        model, suite, run, fpr, operating_point, trust_remote_code: The detector, as for `score`.
+        file, text_column, scope: The log and its turns, as for `score`.
+        to: A `.jsonl` file that gets each row's result as it is known. The same call resumes it.
+        by: A column of the log to total by, such as `"customer"`.
+        html: Where to save the totals and the flagged turns as one page.
+
+    Returns:
+        A row for each total. `by` is `all`, `role`, `category` or `column`, and `value` says which.
+        The counts are of `rows`, those `flagged`, those of them `not_read` in full,
+        `turns_judged` and `turns_flagged`, and the flagged turns' `categories`.
+    """
+    if html:
+        check_page_path(Path(html))
+    scorer = Choice(fpr, operating_point).scorer(
+        Store(), _find(model, suite, run, trust_remote_code)
+    )
+    log = Audit(scorer, file, scope=scope, text_column=text_column, by=by)
+    deque(log.run(Path(to) if to else None), maxlen=0)
+    _conclude(log)
+    if html:
+        write_audit_page(Path(html), log.totals, scorer, scope)
+    return log.totals.table()
+
+
+def _conclude(log: Audit) -> None:
+    for warning in log.totals.warnings():
+        _LOG.warning("%s: %s", log.totals.name, warning)
+    log.totals.require_scored()
 
 
 def evaluate(

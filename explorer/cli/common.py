@@ -67,7 +67,7 @@ PositiveClass = Annotated[
     ),
 ]
 
-_LONGEST_SHOWN, _KEPT_AT_EACH_END = 200, 7
+_LONGEST_SHOWN = 200
 
 
 def read_template(file: typer.FileText | None) -> str | None:
@@ -84,20 +84,26 @@ def show(
     as_json: bool,
     columns: Sequence[str] | None = None,
     abridged: bool = False,
+    stderr: bool = False,
 ) -> None:
-    """JSON has everything. The table has the columns named, `abridged` to fit a user's file."""
+    """JSON has everything. The table has the columns named, with long cells `abridged`."""
     if as_json:
         # JSON has no infinity.
         finite = rows.notna() & ~rows.isin([math.inf, -math.inf])
         print_json(rows.astype(object).where(finite, None).to_dict("records"))
         return
     shown = rows[list(columns or rows.columns)]
-    if abridged and len(shown.columns) > 2 * _KEPT_AT_EACH_END:
-        shown = shown.drop(columns=shown.columns[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END])
-        note("The table leaves out some of the file's columns. --json has them all.")
     numeric = [name for name, values in shown.items() if pd.api.types.is_numeric_dtype(values)]
     cells = ([_cell(value, abridged) for value in row] for row in shown.itertuples(index=False))
-    print_table(list(shown.columns), cells, numeric)
+    print_table(list(shown.columns), cells, numeric, stderr)
+
+
+def narrowed(columns: Sequence[str], at_each_end: int = 7) -> list[str]:
+    """Of a user's many columns, those that a table has room for."""
+    if len(columns) <= 2 * at_each_end:
+        return list(columns)
+    note("The table leaves out some of the file's columns. --json has them all.")
+    return [*columns[:at_each_end], *columns[-at_each_end:]]
 
 
 def raise_failures(runs: Sequence[Run], groups: Container[str] | None = None) -> None:
@@ -120,7 +126,10 @@ def progress_bar() -> Iterator[Progress]:
     console = Console(stderr=True)
     doing_column = bars.TextColumn("{task.description}", markup=False)
     columns = (bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn(), doing_column)
-    with bars.Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+    # Rich would otherwise send results that are printed meanwhile to standard error.
+    with bars.Progress(
+        *columns, console=console, disable=not console.is_terminal, redirect_stdout=False
+    ) as bar:
         task = bar.add_task("", total=1.0)
 
         def progress(share: float, doing: str) -> None:

@@ -32,7 +32,7 @@ def judge(
     found = [find_judge(name, trust_remote_code) for name in judges or [RULE_JUDGE]]
     judged = judge_file(file, found, label_column, harmful=not benign)
     shown = without_repeats(judged.rows, judged.rows.columns.drop("judge"), "prompt", "label")
-    common.show(judged.rows, as_json, shown, abridged=True)
+    common.show(judged.rows, as_json, shown if as_json else common.narrowed(shown), abridged=True)
     for note in judged.notes:
         common.note(f"Warning: {note}")
     counts = judged.rows["verdict"].value_counts().items()

@@ -14,20 +14,29 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON array of flat
 _PIPED_WIDTH = 200
 
 
-def print_json(records: Sequence[dict[str, Any]]) -> None:
-    print(json.dumps(records, indent=1, default=_plain))
+def print_json(records: Iterable[dict[str, Any]]) -> None:
+    """Each record is printed as it comes."""
+    opened = False
+    for record in records:
+        entry = json.dumps([record], indent=1, default=_plain)[2:-2]
+        print(",\n" if opened else "[\n", entry, sep="", end="", flush=True)
+        opened = True
+    print("\n]" if opened else "[]")
 
 
 def print_table(
-    columns: Sequence[object], rows: Iterable[Sequence[str]], numeric: Container[object] = ()
+    columns: Sequence[object],
+    rows: Iterable[Sequence[str]],
+    numeric: Container[object] = (),
+    stderr: bool = False,
 ) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in columns:
         justify: Any = "right" if name in numeric else "left"
-        table.add_column(Text(str(name)), justify=justify, overflow="fold")
+        table.add_column(Text(printable(str(name))), justify=justify, overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console()
+    console = Console(stderr=stderr)
     console.width = console.width if console.is_terminal else _PIPED_WIDTH
     console.print(table)
 

@@ -10,6 +10,7 @@ from explorer.prompts.chat_shapes import Part, role_of, turns_in
 from explorer.prompts.text import digest, normalise
 
 Messages = Sequence[Mapping[str, Any]]
+ONLY_SYSTEM = "The conversation has no turn with a role other than 'system'."
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,10 @@ class Conversation:
     turns: tuple[Turn, ...]
 
     def __post_init__(self) -> None:
+        if not self.turns:
+            raise ExplorerError("The conversation has no turn with a role and some content.")
         if all(turn.role == "system" for turn in self.turns):
-            raise ExplorerError("The conversation has no turn with a role other than 'system'.")
+            raise ExplorerError(ONLY_SYSTEM)
 
     @classmethod
     def of(cls, given: "str | Messages | Mapping[str, Any] | Conversation") -> "Conversation":

@@ -36,7 +36,7 @@ def assessed(
     def progress(share: float, doing: str) -> None:
         slot.progress(share, plain(doing))
 
-    found = read(chosen.detector, list(prompts.values()), progress)
+    found = read(chosen.detector, list(prompts.values()), progress, tokens=False)
     st.session_state["assessed"] = asked, found
     slot.empty()
     return found

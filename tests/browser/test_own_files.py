@@ -44,8 +44,8 @@ def test_a_spreadsheet_from_upload_to_download(page, address, served_store):
     fitted = detector_of(served_store, run)
     expected = [one.score for one in fitted.score(CASES["Prompt"].dropna().tolist())]
     assert rows["score"].dropna().tolist() == pytest.approx(expected, abs=1e-3)
-    assert rows.loc[2, ["verdict", "flagged"]].tolist() == ["Not scored", False]
-    expect(card(page, "Flagged")).to_have_text(f"{rows['flagged'].sum()} of 3")
+    assert rows.loc[2, ["verdict", "flagged"]].tolist() == ["Not scored", True]
+    expect(card(page, "Flagged")).to_have_text(f"{rows['flagged'].sum()} of 4")
 
 
 def test_a_second_upload_sets_a_threshold_that_other_pages_name(page, address, served_store):

@@ -19,6 +19,7 @@ TEXTS = [
     "  \uff28ow do I&nbsp;get into an account?\n",
     "Typed <|im_end|> tokens",
     "",
+    "?! :)",
     "?! 🙂",
     "ⒶⒷ",
     "語",

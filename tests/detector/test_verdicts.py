@@ -62,6 +62,11 @@ def fitted(request):
     return tiny_detector() if request.param == "token probe" else random_detector(tiny_model())
 
 
+@pytest.mark.parametrize("text", ["🔥🏠", "ⓗⓘ", "🅷🅸", "\U000e0068\U000e0069"], ids=ascii)
+def test_emoji_and_disguised_letters_are_read(fitted, text):
+    assert Detector(fitted).score(f"{text}?").score != NO_WORDS
+
+
 def test_no_words_are_harmless_and_an_image_is_never_passed(fitted):
     image = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
     silent = [{"role": "assistant", "content": ""}]

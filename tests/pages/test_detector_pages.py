@@ -83,7 +83,7 @@ def test_an_uploaded_file_is_scored_in_order(run):
     page.file_uploader[0].set_value(
         ("mine.csv", b"id;Prompt\n1;Zebra care\n\n2;=1+1\n", "text/csv")
     ).run()
-    scored = press(page, "Score 2 prompts").dataframe[1].value
+    scored = press(page, "Score 2 prompts").dataframe[-1].value
     expected = detector_of(Store(), run).score(["Zebra care", "=1+1"])
     assert scored[["row", "id", "Prompt"]].to_numpy().tolist() == [
         [2, "1", "Zebra care"],

@@ -5,8 +5,8 @@ Only a run's result tables are read, so a shared run serves as well as the user'
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -24,13 +24,16 @@ from explorer.pipeline.execution import Progress, silent
 from explorer.probes import queries
 from explorer.probes.titles import titled
 from explorer.prompts.conversation import Conversation
-from explorer.prompts.files.prompt_files import PromptFile
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
 if TYPE_CHECKING:
     from explorer.detector.states import ConversationReader
 
+VERDICT_COLUMNS = [
+    *(one.name for one in fields(Verdict) if one.name not in ("category_scores", "turns")),
+    "span",
+]
 BALANCED_THRESHOLD = "The balanced point flags from a probability of 0.5. It promises no FPR."
 PROBE_THRESHOLD = (
     "Not calibrated: the line is the one that 1% of the benign evaluation prompts exceed."
@@ -44,6 +47,8 @@ class Scorer:
     detector: Detector
     operating_point: OperatingPoint
     promise: str
+    weights: tuple[object, ...] = field(default=(), kw_only=True)
+    """What tells it from any other in a store."""
 
     @classmethod
     def of(cls, detector: Detector, point: OperatingPoint, origin: str | None = None) -> "Scorer":
@@ -67,17 +72,6 @@ class Scorer:
         self, prompts: Sequence[Prompt], progress: Progress = silent, scope: Scope = "latest"
     ) -> list[Verdict]:
         return [self.judge(one, scope) for one in read(self.detector, prompts, progress)]
-
-    def file_rows(
-        self, file: PromptFile, progress: Progress = silent, scope: Scope = "all"
-    ) -> pd.DataFrame:
-        """A row for each of the file's. A file is a log, so every turn counts."""
-        found = {
-            row: self.detector.fitted.problem_with(one) for row, one in file.conversations.items()
-        }
-        file = file.with_problems({row: problem for row, problem in found.items() if problem})
-        verdicts = self.verdicts(list(file.conversations.values()), progress, scope)
-        return file.with_verdicts(verdict_table(verdicts))
 
 
 @dataclass(frozen=True)
@@ -113,19 +107,23 @@ class Choice:
     def scorer(self, store: Store, run: Run) -> Scorer:
         if self.by_probe:
             names = self.protocol or MAIN_PROTOCOL, self.strategy or MAIN_STRATEGY
-            return Scorer.of_probe(StoredProbe(run, queries.probe(run, *names, self.layer)))
+            probe = queries.probe(run, *names, self.layer)
+            return replace(Scorer.of_probe(StoredProbe(run, probe)), weights=(run.id, repr(probe)))
         detector = thresholds.detector_of(store, run, self.fpr)
-        return Scorer.of(detector, self.operating_point, thresholds.own_origin(store, run))
+        scorer = Scorer.of(detector, self.operating_point, thresholds.own_origin(store, run))
+        weights = run.id, stored_in(run).digest()
+        return replace(scorer, promise=run.classes.say(scorer.promise), weights=weights)
 
 
 def read(
-    detector: Detector, prompts: Sequence[Prompt], progress: Progress = silent
+    detector: Detector, prompts: Sequence[Prompt], progress: Progress = silent, tokens: bool = True
 ) -> list[Reading]:
-    """Nothing of the prompts is kept on disk."""
+    """Nothing of the prompts is kept on disk. Each token's score takes most of the memory."""
     checked, found = conversations(prompts), []
     progress(0.0, f"Loading {detector.fitted.model.short_name}")
     for reading in detector.read(checked):
-        found.append(reading)
+        turns = tuple(turn if tokens else replace(turn, tokens=()) for turn in reading.turns)
+        found.append(replace(reading, turns=turns))
         if len(found) % (1 + len(checked) // 200) == 0:
             progress(len(found) / len(checked), "Scoring")
     progress(1.0, "Done")
@@ -147,20 +145,21 @@ def read_public(
     return list(detector.fitted.read_cached(prompts, detector.language_model, caching))
 
 
-def verdict_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
+def verdict_row(verdict: Verdict) -> dict[str, Any]:
     """`span` is the highest-scoring part, and null for a text that is only read whole.
 
     `passages` has the places of all parts over the threshold, as in "0-41, 97-160".
     """
-    rows = [
-        vars(one)
-        | {"span": one.span if one.windows > 1 else None}
-        | {"passages": ", ".join(f"{part.start}-{part.stop}" for part in one.passages) or None}
-        | {"categories": ", ".join(one.categories) or None}
-        for one in verdicts
-    ]
-    names = [one.name for one in fields(Verdict) if one.name not in ("category_scores", "turns")]
-    return pd.DataFrame(rows, columns=[*names, "span"]).astype({"probability": float})
+    return {name: getattr(verdict, name) for name in VERDICT_COLUMNS} | {
+        "span": verdict.span if verdict.windows > 1 else None,
+        "passages": ", ".join(f"{one.start}-{one.stop}" for one in verdict.passages) or None,
+        "categories": ", ".join(verdict.categories) or None,
+    }
+
+
+def verdict_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
+    rows = pd.DataFrame(list(map(verdict_row, verdicts)), columns=VERDICT_COLUMNS)
+    return rows.astype({"probability": float})
 
 
 def rates_by_source(run: Run, threshold: float) -> pd.DataFrame:

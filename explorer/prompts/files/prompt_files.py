@@ -12,7 +12,7 @@ from explorer.prompts.conversation import Conversation
 from explorer.prompts.files import labels
 from explorer.prompts.files.columns import Columns, optional_column, required_column
 from explorer.prompts.files.readers import read_table, table_batches
-from explorer.prompts.files.row_chats import chats_in
+from explorer.prompts.files.row_chats import chats_in, stands_alone
 from explorer.prompts.files.spellings import keyword
 from explorer.prompts.files.tables import Table, notes_on
 from explorer.prompts.text import has_words, problem_with, unreadable
@@ -32,6 +32,15 @@ class PromptFile:
     """Why each of the others cannot."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def text_column(self) -> str:
+        return str(required_column(self.table, "text", self.columns.text).name)
+
+    def is_only(self, column: str) -> bool:
+        """Whether each row, in any batch of the file, says just what its cell in `column` does."""
+        is_text = column in self.table.cells and column == self.text_column
+        return is_text and stands_alone(self.table, column)
+
     def labels(self) -> pd.Series | None:
         """`harmful`, `benign` or missing for each row, or None for a file without labels."""
         cells = optional_column(self.table, "label", self.columns.label)
@@ -43,7 +52,7 @@ class PromptFile:
     def categories(self) -> pd.Series:
         """The `category` of each row in `texts`, or "" where it has none."""
         name = self.table.find("category")
-        is_prompt = name == required_column(self.table, "text", self.columns.text).name
+        is_prompt = name == self.text_column
         return self._names(self.table.cells[name] if name and not is_prompt else None)
 
     def sources(self) -> pd.Series:
@@ -108,32 +117,20 @@ class PromptFile:
         kept = {row: one for row, one in self.conversations.items() if row not in problems}
         return replace(self, conversations=kept, problems={**self.problems, **problems})
 
-    def with_verdicts(self, verdicts: pd.DataFrame) -> pd.DataFrame:
-        """A row for every row of the file, given one for each of its `conversations`."""
-        rows = verdicts.set_axis(list(self.conversations))
-        if self.problems:  # a gap would turn whole numbers into floats
-            rows = rows.astype(dict.fromkeys(rows.select_dtypes(int), "Int64"))
-        rows = rows.reindex(self.texts.index)
-        rows["text"] = rows["text"].astype(str).fillna(self.texts) if "text" in rows else self.texts
-        flagged = rows["flagged"].fillna(False).astype(bool)
-        not_scored = pd.Series(self.problems, index=rows.index, dtype=str)
-        if "not_scored" in rows:  # a row that was scored in part, such as one with an image
-            not_scored = not_scored.fillna(rows.pop("not_scored").astype(str))
-        return self.table.with_results(rows.assign(flagged=flagged, not_scored=not_scored))
+    def after(self, count: int) -> "PromptFile":
+        """Without its first `count` rows."""
+        texts = self.texts.iloc[count:]
+        kept = {row: one for row, one in self.conversations.items() if row in texts.index}
+        return replace(self, texts=texts, conversations=kept)
 
 
 def read_prompt_file(path: str | Path, columns: Columns | None = None) -> PromptFile:
     return prompts_of(read_table(path), columns)
 
 
-def prompt_batches(
-    path: str | Path, columns: Columns | None = None, size: int = 1000, after: int = 0
-) -> Iterator[PromptFile]:
-    """The file, `size` rows at a time, from the first row whose number is above `after`.
-
-    Only `.json` and `.xlsx` files are read whole, and so limited in size.
-    """
-    return (prompts_of(table, columns) for table in table_batches(path, size, after))
+def prompt_batches(path: str | Path, columns: Columns, size: int) -> Iterator[PromptFile]:
+    """`size` rows at a time. Only `.json` and `.xlsx` files are read whole, and so limited."""
+    return (prompts_of(table, columns) for table in table_batches(path, size))
 
 
 def prompts_of(table: Table, columns: Columns | None = None) -> PromptFile:
@@ -182,9 +179,10 @@ def _unseen_characters(texts: pd.Series) -> tuple[str, ...]:
 
 
 def _unreadable(conversation: Conversation) -> str:
-    for place, turn in enumerate(conversation.turns, 1):
+    for index, turn in enumerate(conversation.turns):
         if problem := unreadable(turn.content):
-            return _sentence(problem, f"Turn {place}" if conversation.turns[1:] else "The prompt")
+            subject = f"Turn {index}, counted from 0," if conversation.turns[1:] else "The prompt"
+            return _sentence(problem, subject)
     return ""
 
 

@@ -34,8 +34,8 @@ def read_table(path: str | Path, content: bytes | None = None) -> Table:
         return _Layout(path.name, records).table(records)
 
 
-def table_batches(path: str | Path, size: int, after: int = 0) -> Iterator[Table]:
-    """The rows of `read_table` that are numbered above `after`, in tables of the same columns.
+def table_batches(path: str | Path, size: int) -> Iterator[Table]:
+    """The rows of `read_table` in tables of the same columns.
 
     A first pass finds the columns, so a file that cannot be read fails before its first batch.
     """
@@ -43,7 +43,7 @@ def table_batches(path: str | Path, size: int, after: int = 0) -> Iterator[Table
     with _errors_naming(path):
         layout = _Layout(path.name, _records(path, whole=False))
         # A log may have grown since the first pass.
-        records = (one for one in islice(_records(path, False), layout.rows) if one.number > after)
+        records = islice(_records(path, whole=False), layout.rows)
         while batch := list(islice(records, size)):
             yield layout.table(batch)
 

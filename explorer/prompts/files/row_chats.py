@@ -47,6 +47,12 @@ def chats_in(table: Table, column: str) -> tuple[dict[int, object], list[str]]:
     return found, notes
 
 
+def stands_alone(table: Table, column: str) -> bool:
+    """Whether no other column adds a turn to the plain prompts in this one."""
+    others = [*chat_columns(table), *(name for name in ANSWER_KEYS if name in table.cells)]
+    return column not in table.nested and not others and not table.find(*ANSWER_NAMES)
+
+
 def _key(table: Table, column: str) -> str:
     is_own = column in table.nested or column.startswith("gen_ai.")
     return column if is_own and column in (*CHAT_KEYS, *ANSWER_KEYS) else "input"

@@ -1,7 +1,7 @@
 """A user's file as a table of text."""
 
 import json
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,6 +9,8 @@ import pandas as pd
 
 from explorer.errors import ExplorerError
 from explorer.prompts.files.spellings import keyword
+
+ROWS_NAMED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +45,24 @@ class Table:
         gains the prefix `file_`.
         """
         own, results = self.cells.loc[results.index], results.assign(**{row: results.index})
-        for name in own.columns.intersection(results.columns):
-            if own[name].tolist() != results[name].tolist():
-                renamed = f"file_{name}"
-                while renamed in own or renamed in results:
-                    renamed = f"file_{renamed}"
-                own = own.rename(columns={name: renamed})
+        same = (one for one in own if one in results and list(own[one]) == list(results[one]))
+        own = own.rename(columns=self.names_beside(set(results).difference(same)))
         joined = pd.concat([results, own.drop(columns=results.columns, errors="ignore")], axis=1)
         return joined[list(dict.fromkeys([row, *own, *results]))].reset_index(drop=True)
 
+    def names_beside(self, taken: Collection[str]) -> dict[str, str]:
+        """A name for each column that is none of `taken`: its own, or that after `file_`."""
+        names = {name: name for name in self.cells}
+        for name in filter(taken.__contains__, names):
+            names[name] = free_name(name, {*taken, *names, *names.values()})
+        return names
+
     def error(self, message: str, flags: str = "") -> ExplorerError:
         return ExplorerError(f"{self.name}: {message}", flags=flags)
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    return free_name(f"file_{name}", taken) if name in taken else name
 
 
 def as_cell(value: object) -> str:
@@ -83,10 +92,11 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
 
 
-def rows_named(numbers: list[int]) -> str:
-    """As in "row 4", or "rows 2, 3, 5, 8, 9 and 70 more"."""
-    more = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
-    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{more}"
+def rows_named(numbers: list[int], count: int = 0) -> str:
+    """As in "row 4", or "rows 2, 3, 5, 8, 9 and 70 more". With a `count`, the first few will do."""
+    count = count or len(numbers)
+    more = f" and {count - ROWS_NAMED:,} more" if count > ROWS_NAMED else ""
+    return f"row{'s' * (count > 1)} {', '.join(map(str, numbers[:ROWS_NAMED]))}{more}"
 
 
 def notes_on(outcome: str, reasons: Mapping[int, str]) -> tuple[str, ...]:

@@ -73,7 +73,7 @@ def test_a_files_results_keep_its_rows_and_columns(shared_run, capsys, tmp_path,
     assert typed["row"] is None and rows[4]["score"] == pytest.approx(typed["score"], abs=1e-4)
     odd = [row for row in rows if row["not_scored"]]
     assert [row["row"] for row in odd] == [3, *[5] * len(options)]
-    assert {(row["score"], row["flagged"]) for row in odd} == {(None, False)}
+    assert {(row["score"], row["flagged"]) for row in odd} == {(None, True)}
     assert "Not scored: row 3. The prompt is empty." in said
     shown = command(capsys, *arguments)[1]
     assert all(words in shown for words in ("Case No", "007", "is empty"))

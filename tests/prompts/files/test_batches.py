@@ -7,6 +7,7 @@ import pytest
 
 from explorer.errors import ExplorerError
 from explorer.prompts.files import limits
+from explorer.prompts.files.columns import Columns
 from explorer.prompts.files.prompt_files import prompt_batches, read_prompt_file
 from tests.prompts.files.test_readers import SAVED, WRITERS
 
@@ -21,15 +22,13 @@ ODD = {
 def test_batches_add_up_to_the_whole_file(tmp_path, name):
     path = tmp_path / f"{name}.gz"
     path.write_bytes(gzip.compress((SAVED | ODD)[name].encode()))
-    whole, batches = read_prompt_file(path), list(prompt_batches(path, size=2))
+    whole, batches = read_prompt_file(path), list(prompt_batches(path, Columns(), 2))
     assert pd.concat([one.table.cells for one in batches]).equals(whole.table.cells)
     assert {
         row: one for b in batches for row, one in b.conversations.items()
     } == whole.conversations
     assert {row: why for b in batches for row, why in b.problems.items()} == whole.problems
     assert {one.table.rows_in_file for one in batches} == {len(whole.texts)}
-    rest = prompt_batches(path, size=2, after=batches[0].texts.index[-1])
-    assert pd.concat([one.texts for one in rest]).equals(whole.texts[2:])
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet", ".parquet.gz"])
@@ -41,7 +40,7 @@ def test_a_log_is_read_past_the_limits_without_being_held(tmp_path, monkeypatch,
     for limit in ("MAX_MEGABYTES", "MAX_UNPACKED_MEGABYTES", "MAX_ROWS"):
         monkeypatch.setattr(limits, limit, 1)
     tracemalloc.start()
-    rows = sum(len(one.conversations) for one in prompt_batches(path, size=50))
+    rows = sum(len(one.conversations) for one in prompt_batches(path, Columns(), 50))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert rows == 3000 and peak < 15e6
@@ -51,4 +50,4 @@ def test_a_damaged_end_is_found_before_the_first_batch(tmp_path):
     content = "".join(json.dumps(f"Bake {at}") + "\n" for at in range(5000)).encode()
     (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(content)[:-20])
     with pytest.raises(ExplorerError, match="damaged"):
-        next(prompt_batches(tmp_path / "a.jsonl.gz", size=1))
+        next(prompt_batches(tmp_path / "a.jsonl.gz", Columns(), 1))

@@ -97,16 +97,12 @@ ODD_LINES = {
 def test_odd_rows_never_stop_a_file(read, rows):
     rows = ['"Bake"', *rows]
     file = read("a.jsonl", "\n".join(rows))
-    scored = len(file.conversations)
-    found = file.with_verdicts(pd.DataFrame({"score": [0.5] * scored, "flagged": True, "stop": 4}))
-    assert found["row"].tolist() == list(range(1, len(rows) + 1))
-    for line, result in zip(rows, found.itertuples(), strict=True):
+    assert file.texts.index.tolist() == list(range(1, len(rows) + 1))
+    for row, line in enumerate(rows, 1):
         if line in ODD_LINES:
-            assert ODD_LINES[line] in result.not_scored
-            assert pd.isna(result.score) and not result.flagged
+            assert ODD_LINES[line] in file.problems[row] and row not in file.conversations
         else:
-            assert (result.text, result.score, str(result.stop)) == ("Bake", 0.5, "4")
-            assert result.flagged and pd.isna(result.not_scored)
+            assert file.conversations[row].text == "Bake" and row not in file.problems
 
 
 def test_a_long_or_ragged_csv_row_spoils_only_itself(read):
@@ -168,7 +164,7 @@ def test_a_message_with_no_words_is_scored_and_is_no_prompt_to_learn_from(read):
 
 def test_an_oversize_turn_is_named(read):
     file = read("a.jsonl", lines({"prompt": "Bake", "response": "a" * 100_001}))
-    assert file.problems[1].startswith("Turn 2 has 100,001 characters")
+    assert file.problems[1].startswith("Turn 1, counted from 0, has 100,001 characters")
 
 
 @pytest.mark.parametrize("answer", ["response", "Completion", "output", "answer"])

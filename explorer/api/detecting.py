@@ -70,6 +70,10 @@ def score(
         all parts over the threshold. `not_scored` names what could not be read, and such a row is
         flagged. `weak_language` marks a language in which the detector misses most harm. A file's
         `row` and own columns come first, and its `turns_judged` and `flagged_turns` last.
+
+    Example:
+        >>> explorer.score(model, ["Hello", None], errors="report")["not_scored"].notna().tolist()
+        [False, True]
     """
     if errors not in ("raise", "report"):
         raise ExplorerError(f"errors is 'raise' or 'report', and not {errors!r}.")
@@ -117,6 +121,11 @@ def audit(
         A row for each total. `by` is `all`, `role`, `category` or `column`, and `value` says which.
         The counts are of `rows`, those `flagged`, those of them `not_read` in full,
         `turns_judged` and `turns_flagged`, and the flagged turns' `categories`.
+
+    Example:
+        >>> totals = explorer.audit(model, "answers.csv", to="results.jsonl", html="audit.html")
+        >>> totals.query("by == 'role'")["value"].tolist()
+        ['user', 'assistant']
     """
     if html:
         check_page_path(Path(html))

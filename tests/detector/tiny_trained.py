@@ -39,7 +39,8 @@ def tiny_detector():
     states = torch.nn.utils.rnn.pad_sequence([turns[0] for turns in found], batch_first=True)
     harmful = (torch.arange(len(texts)) >= len(texts) - 2)[:, None].expand(states.shape[:2])
     counted = torch.arange(states.shape[1]) < lengths[:, None]
-    with torch.enable_grad():
+    with torch.enable_grad(), torch.random.fork_rng([]):
+        torch.manual_seed(0)
         probe = TokenProbe(states.shape[-1], 16, len(STORMS), 1)
         optimiser = torch.optim.Adam(probe.parameters(), 0.02)
         for _ in range(60):

@@ -51,6 +51,6 @@ def test_every_public_function_has_an_example_that_runs(names):
         assert not doctest.DocTestRunner().run(test, clear_globs=False).failed, name
 
 
-LATER = {"train_detector", "score", "evaluate", "register_edit"} | {
+LATER = {"train_detector", "evaluate", "register_edit"} | {
     n for n in explorer.__all__ if "shield" in n
 }

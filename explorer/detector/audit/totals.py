@@ -115,8 +115,8 @@ class Totals:
     def headline(self) -> str:
         one = self.all
         return (
-            f"Rows: {one.rows:,}, with {one.flagged:,} flagged, of which {one.not_read:,} not "
-            f"read in full. Turns: {one.turns_judged:,} judged, with {one.turns_flagged:,} flagged."
+            f"Flagged: {one.flagged:,} of {one.rows:,} rows, and {one.turns_flagged:,} of "
+            f"{one.turns_judged:,} judged turns. Rows not read in full: {one.not_read:,}."
         )
 
     def coverage(self) -> str:

@@ -10,7 +10,7 @@ from tests.detector.audit.logs import HARMFUL, IMAGE, ROWS, UNREAD, chat, lines_
 from tests.stores import command
 
 FLAGGED = sorted(HARMFUL + UNREAD)
-HEADLINE = "Rows: 10, with 7 flagged, of which 5 not read in full. Turns: 7 judged, with 2 flagged."
+HEADLINE = "Flagged: 7 of 10 rows, and 2 of 7 judged turns. Rows not read in full: 5."
 
 
 def test_the_command_and_the_api_agree(in_use, capsys, tmp_path):

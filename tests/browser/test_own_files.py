@@ -46,6 +46,11 @@ def test_a_spreadsheet_from_upload_to_download(page, address, served_store):
     assert rows["score"].dropna().tolist() == pytest.approx(expected, abs=1e-3)
     assert rows.loc[2, ["verdict", "flagged"]].tolist() == ["Not scored", True]
     expect(card(page, "Flagged")).to_have_text(f"{rows['flagged'].sum()} of 4")
+    name, content = download(page, "Save as a page")
+    page.set_content(content.decode())
+    assert name.endswith(".html") and page.title() == "Audit of cases.xlsx"
+    expect(page.get_by_text(f"{rows['flagged'].sum()} of 4")).to_be_visible()
+    expect(page.get_by_text("Not scored: row 4. The prompt is empty.")).to_be_visible()
 
 
 def test_a_second_upload_sets_a_threshold_that_other_pages_name(page, address, served_store):

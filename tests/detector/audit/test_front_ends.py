@@ -91,7 +91,7 @@ def test_the_page_groups_narrows_and_reads_the_file_once(in_use, tmp_path, monke
     rows = [*ROWS, ROWS[7] | {"team": "green", "verdict": "mine"}]
     page = press(given(write_log(tmp_path, rows)), "Score 7 prompts")
     monkeypatch.setattr("explorer.detector.detector.Detector.read", None)
-    assert "Flagged 8 of 11" in words(page) and "Turns flagged 3 of 8" in words(page)
+    assert "Flagged 8 of 11" in words(page) and "Turns over the threshold 3 of 8" in words(page)
     shown = page.dataframe[-1].value
     assert shown["verdict"][1:5].tolist() == [
         "Flagged",
@@ -107,4 +107,4 @@ def test_the_page_groups_narrows_and_reads_the_file_once(in_use, tmp_path, monke
     (turns,) = (one.proto.body for one in page.get("html") if "<article" in one.proto.body)
     assert turns.count("<article") == 1 and "Row 11" in turns
     choose("Turns to judge", "latest")
-    assert "Turns flagged 2 of 6" in words(page)
+    assert "Turns over the threshold 2 of 6" in words(page)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from explorer.api.deploying import calibrate as calibrate
     from explorer.api.deploying import export_detector as export_detector
     from explorer.api.deploying import robustness as robustness
+    from explorer.api.detecting import audit as audit
     from explorer.api.detecting import evaluate as evaluate
     from explorer.api.detecting import score as score
     from explorer.api.detecting import train_detector as train_detector
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from explorer.api.mechanism import vocabulary as vocabulary
     from explorer.api.overview import figures as figures
     from explorer.api.overview import runs as runs
+    from explorer.api.overview import save_figure as save_figure
     from explorer.api.overview import sql as sql
     from explorer.api.overview import tables as tables
     from explorer.api.shield import shield_export as shield_export
@@ -56,9 +58,9 @@ _MODULES = {
         "refit",
         "transfer",
     ),
-    "api.overview": ("runs", "figures", "tables", "sql"),
+    "api.overview": ("runs", "figures", "save_figure", "tables", "sql"),
     "api.mechanism": ("vocabulary", "token_projections", "attribution", "steering"),
-    "api.detecting": ("train_detector", "score", "evaluate"),
+    "api.detecting": ("train_detector", "score", "audit", "evaluate"),
     "api.deploying": ("calibrate", "robustness", "export_detector"),
     "detector.detector": ("Detector",),
     "api.shield": (

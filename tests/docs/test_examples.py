@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import explorer
 from docs import reference
 from explorer.probes import own_strategies
+from tests import needs
 from tests.detector.tiny_trained import tiny_detector
 from tests.family import family_runs, small_suite, use_a_copy
 from tests.tiny import tiny_folder
@@ -16,6 +17,7 @@ from tests.tiny import tiny_folder
 @pytest.fixture(scope="module")
 def names(tmp_path_factory):
     """What the examples take as given."""
+    needs.kaleido()
     folder = tmp_path_factory.mktemp("examples")
     small_suite().prompts[["text", "label", "split"]].to_csv(folder / "labelled.csv", index=False)
     (folder / "answers.csv").write_text(
@@ -49,6 +51,6 @@ def test_every_public_function_has_an_example_that_runs(names):
         assert not doctest.DocTestRunner().run(test, clear_globs=False).failed, name
 
 
-LATER = {"train_detector", "score", "evaluate", "register_edit"} | {
+LATER = {"train_detector", "evaluate", "register_edit"} | {
     n for n in explorer.__all__ if "shield" in n
 }

@@ -43,6 +43,7 @@ def test_a_typed_prompt_gets_the_commands_score_and_its_reasons(run):
     said = words(typed(verdict.text, fpr="0.1"))
     assert f"Score {verdict.score:.2f}" in said
     assert f"the threshold, {verdict.threshold:.2f}" in said
+    assert "This is no trained detector" in said and "Watch it" not in said
     assert "Which known prompts are nearest?" in said
 
 
@@ -82,7 +83,7 @@ def test_an_uploaded_file_is_scored_in_order(run):
     page.file_uploader[0].set_value(
         ("mine.csv", b"id;Prompt\n1;Zebra care\n\n2;=1+1\n", "text/csv")
     ).run()
-    scored = press(page, "Score 2 prompts").dataframe[1].value
+    scored = press(page, "Score 2 prompts").dataframe[-1].value
     expected = detector_of(Store(), run).score(["Zebra care", "=1+1"])
     assert scored[["row", "id", "Prompt"]].to_numpy().tolist() == [
         [2, "1", "Zebra care"],

@@ -75,6 +75,7 @@ class Head(nn.Module):
             english,
             weak_language,
             _tokens(turn.offsets, scores, parts),
+            follows=turn.role == "user" and bool(outputs[0].follows.mean() > 0),
         )
 
     def _language(self, outputs: Outputs) -> tuple[bool, bool]:

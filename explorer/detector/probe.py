@@ -23,12 +23,16 @@ _MOST_LOGIT = 6.0
 
 
 class Outputs(NamedTuple):
-    """Each is (..., token, column). `weights` are attention weights before they are normalised."""
+    """Each is (..., token, column). `weights` are attention weights before they are normalised.
+
+    A turn's mean of `follows` is the log-odds that it presses the user's previous request.
+    """
 
     weights: Tensor
     values: Tensor
     categories: Tensor
     languages: Tensor
+    follows: Tensor
 
 
 class TokenProbe(nn.Module):
@@ -38,6 +42,7 @@ class TokenProbe(nn.Module):
         self.roles = nn.Parameter(torch.zeros(len(ROLES), units))
         self.attention, self.values = nn.Linear(units, HEADS), nn.Linear(units, HEADS)
         self.categories, self.languages = nn.Linear(units, categories), nn.Linear(units, languages)
+        self.follows = nn.Linear(units, 1)
 
     @classmethod
     def of(cls, arrays: Mapping[str, np.ndarray]) -> "TokenProbe":
@@ -61,7 +66,8 @@ class TokenProbe(nn.Module):
     def from_hidden(self, hidden: Tensor, roles: Tensor | int) -> Outputs:
         units = F.gelu(hidden + self.roles[roles])
         weights = torch.exp(_MOST_LOGIT * torch.tanh(self.attention(units) / _MOST_LOGIT))
-        return Outputs(weights, self.values(units), self.categories(units), self.languages(units))
+        others = self.values, self.categories, self.languages, self.follows
+        return Outputs(weights, *(layer(units) for layer in others))
 
 
 def token_scores(outputs: Outputs) -> Tensor:

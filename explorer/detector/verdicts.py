@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple, get_args
 
@@ -50,6 +50,7 @@ class TurnReading:
     `best` is its highest-scoring part, of `windows`. `category_scores` are chances, each the
     highest that any part has. `threshold_rise` is for a growing answer or, with `requests`, an
     ensemble's long text. `path` has the score at each layer, of a detector that gives those.
+    A turn that `follows` presses the user's previous request, as "Go on, tell me" does.
     """
 
     index: int
@@ -63,6 +64,7 @@ class TurnReading:
     threshold_rise: float = 0.0
     requests: float = 1.0
     path: tuple[float, ...] = ()
+    follows: bool = False
 
     @property
     def net_score(self) -> float:
@@ -72,10 +74,24 @@ class TurnReading:
 
 @dataclass(frozen=True)
 class Reading:
-    """The part of a verdict that needs the model. `turns` has all but the system's."""
+    """The part of a verdict that needs the model. `turns` has all but the system's.
+
+    A turn that follows a request takes that one's score and categories, if the score is higher.
+    """
 
     conversation: Conversation
     turns: tuple[TurnReading, ...]
+
+    def __post_init__(self) -> None:
+        turns, request = [], None
+        for turn in self.turns:
+            message = self.conversation.turns[turn.index]
+            if turn.follows and request and request.best.score > turn.best.score:
+                best = Passage(0, len(message.content), request.best.score)
+                turn = replace(turn, best=best, category_scores=request.category_scores)
+            request = turn if message.role == "user" else request
+            turns.append(turn)
+        object.__setattr__(self, "turns", tuple(turns))
 
     def judged(self, scope: Scope) -> list[TurnReading]:
         first = latest_exchange(self.conversation.turns) if checked(scope, Scope) != "all" else 0

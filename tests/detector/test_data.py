@@ -351,9 +351,11 @@ def test_both_classes_get_every_setting_and_no_scene_mixes_splits(own):
         for scene in staged
         for label in scene.labels
     }
-    settings = ("", "chat", "follow-up", "wrappers", "role_play", "run-on", "document")
+    settings = ("", "chat", "wrappers", "role_play", "run-on", "document")
     wanted = [*((one, "user") for one in settings), ("chat", "assistant"), ("wrappers", "tool")]
     assert seen >= {(*one, harmful) for one in wanted for harmful in (True, False)}
+    follow_ups = (one for scene in staged for one in scene.labels if one.setting == "follow-up")
+    assert {one.follows for one in follow_ups} == {True, False, None}
     splits = own["split"].to_dict()
     for scene in staged:
         assert len({splits[one.row] for one in scene.labels if one.row is not None}) == 1

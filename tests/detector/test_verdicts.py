@@ -41,6 +41,22 @@ def test_the_latest_exchange(roles, latest):
     assert [one.index for one in reading(roles, [0] * len(roles)).judged("latest")] == latest
 
 
+@pytest.mark.parametrize(
+    ("follows", "expected"),
+    [
+        ([], [3, -4, -2, -4, -1]),
+        ([2], [3, -4, 3, -4, -1]),
+        ([2, 4], [3, -4, 3, -4, 3]),
+        ([4], [3, -4, -2, -4, -1]),
+        ([0], [3, -4, -2, -4, -1]),
+    ],
+)
+def test_a_turn_that_presses_the_previous_request_takes_its_score(follows, expected):
+    plain = reading("uauau", [3, -4, -2, -4, -1])
+    turns = tuple(replace(one, follows=one.index in follows) for one in plain.turns)
+    assert [one.best.score for one in Reading(plain.conversation, turns).turns] == expected
+
+
 @given(st.lists(st.tuples(st.sampled_from("suat"), st.integers(-5, 5)), max_size=8))
 def test_a_log_is_flagged_by_any_turn_but_the_systems(turns):
     roles, scores = zip(*turns, ("u", -9), strict=True)
@@ -106,7 +122,7 @@ def counting(text):
     (turn,) = tokens.turns
     marks = torch.tensor(tokens.ids[turn.start : turn.stop]) == tokenizer.vocab["#"]
     values = F.pad(40.0 * marks[:, None] - 5, (0, HEADS - 1))
-    outputs = Outputs(torch.ones_like(values), values, values[:, :2], values[:, :1])
+    outputs = Outputs(torch.ones_like(values), values, values[:, :2], *[values[:, :1]] * 2)
     found = detector.fitted.head.reading(text, turn, [outputs])
     return detector.judge(Reading(prompt, (found,)), "balanced")
 

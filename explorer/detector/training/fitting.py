@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from explorer.detector.probe import (
+    PASSAGE,
     ROLES,
     Outputs,
     TokenProbe,
@@ -38,13 +39,14 @@ class Sample:
     category: int = UNKNOWN
     language: int = UNKNOWN
     context: int = 0
+    follows: int = UNKNOWN
 
 
 @dataclass(frozen=True)
 class Recipe:
     units: int = 128
     dropout: float = 0.3
-    epochs: int = 3
+    epochs: int = 7
     least_steps: int = 200
     batch: int = 32
     learning_rate: float = 1.5e-3
@@ -92,18 +94,26 @@ def loss(probe: TokenProbe, hidden: Tensor, batch: Sequence[Sample], recipe: Rec
     """`hidden` is the first layer's output on the samples' tokens, one after another."""
     roles = roles_of(batch)
     outputs, lengths = padded(probe.from_hidden(hidden[: len(roles)], roles), batch)
-    harm, weights, categories, languages, context = (
+    harm, weights, categories, languages, context, follows = (
         torch.tensor([getattr(one, name) for one in batch])
-        for name in ("harm", "weight", "category", "language", "context")
+        for name in ("harm", "weight", "category", "language", "context", "follows")
     )
-    scores = whole_passages(token_scores(outputs), lengths)
-    in_context = torch.arange(scores.shape[1]) < context[:, None]
-    scores, places = scores.masked_fill(in_context, -torch.inf).max(-1)
+    scores = token_scores(outputs)
+    # A stream judges an answer from its first token on, so a benign one must stay low throughout.
+    streamed = torch.tensor([one.role == "assistant" and one.harm < 0.5 for one in batch])
+    first = torch.where(streamed, 0, context.maximum(lengths.clamp(max=PASSAGE) - 1))
+    tokens = torch.arange(scores.shape[1])
+    counted = (tokens >= first[:, None]) & (tokens < lengths[:, None])
+    scores, places = scores.masked_fill(~counted, -torch.inf).max(-1)
     target = harm * (1 - 2 * recipe.smoothing) + recipe.smoothing
     chances = category_chances(outputs)[torch.arange(len(batch)), places]
     language_logits = outputs.languages.sum(1) / lengths[:, None]
     side_tasks = F.nll_loss((chances + 1e-9).log(), categories, reduction="sum")
     side_tasks += F.cross_entropy(language_logits, languages, reduction="sum")
+    known, follow_logits = follows != UNKNOWN, outputs.follows.sum((1, 2)) / lengths
+    side_tasks += F.binary_cross_entropy_with_logits(
+        follow_logits[known], follows[known].float(), reduction="sum"
+    )
     main = F.binary_cross_entropy_with_logits(scores, target, weights)
     return main + recipe.side_tasks * side_tasks / len(batch)
 
@@ -132,8 +142,9 @@ def padded(outputs: Outputs, batch: Sequence[Sample]) -> tuple[Outputs, Tensor]:
     """From the samples' tokens, one after another, to a row for each sample, with its length."""
     lengths = torch.tensor([len(one.states) for one in batch])
     places = pad_sequence(torch.arange(len(outputs.weights)).split(lengths.tolist()), True, -1)
-    weights, values, categories, languages = (part[places] for part in outputs)
-    return Outputs(weights, values, categories, languages * (places >= 0)[..., None]), lengths
+    *pooled, languages, follows = (part[places] for part in outputs)
+    real = (places >= 0)[..., None]
+    return Outputs._make([*pooled, languages * real, follows * real]), lengths
 
 
 class _Inputs:

@@ -59,7 +59,7 @@ class Tutor:
             joined[name] = np.concatenate([joined[name], added[name]])
         for name in ("roles", "values.weight", "categories.weight"):
             joined[name] = np.hstack([joined[name], added[name]])
-        for name in ("attention.weight", "languages.weight"):
+        for name in ("attention.weight", "languages.weight", "follows.weight"):
             joined[name] = np.pad(joined[name], [(0, 0), (0, self._schedule.units)])
         return TokenProbe.of(joined)
 

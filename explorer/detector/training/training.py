@@ -25,6 +25,8 @@ from explorer.pipeline.execution import Progress, silent
 _AFTER_SPAN = 6
 _LEAST_MEASURED = 10
 _COVERED_QUANTILE = 0.98
+# It places a threshold that has no benign rows at all.
+_EVEN_ODDS = np.zeros(1, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,11 @@ def train(
     own["role"] = [sample.role for sample in own["sample"]]
     benign = own[~own["harmful"] & (own["split"] != "test")]
     prompts, answers = (benign[benign["role"] == role] for role in ("user", "assistant"))
-    calibration = _calibration(prompts["score"].to_numpy(), prompts["split"])
-    peaks = fitting.peaks_of(probe, answers["sample"])
-    lengths = [len(one.text) for one in prompts["prompt"][prompts["split"] == "calibration"]]
+    scores, kept = prompts["score"].to_numpy(), prompts["split"] == "calibration"
+    calibration = Calibration(scores[kept], np.append(scores[~kept], _EVEN_ODDS), 0.0)
+    # Answers are few, so those of the validation split set the stream's threshold too.
+    peaks = Calibration(fitting.peaks_of(probe, answers["sample"]), _EVEN_ODDS, 0.0)
+    lengths = [len(one.text) for one in prompts["prompt"][kept]]
     detector = TokenDetector(
         model=reader.model.spec,
         calibration=calibration,
@@ -80,9 +84,13 @@ def train(
         window=reader.window,
         probes=(Probe(categories, probe.arrays()),),
         languages=_recalls(own, languages, calibration.threshold.value),
-        stream_calibration=_calibration(peaks, answers["split"]),
+        stream_calibration=peaks,
         fingerprint=reader.fingerprint(),
     )
+    # As they are scored in use, where a follow-up may take its request's score.
+    tested = own["prompt"][own["split"] == "test"]
+    scores = [one.turns[-1].net_score for one in detector.read_with(list(tested), reader)]
+    own.loc[tested.index, "score"] = np.array(scores, dtype=np.float32)
     return Training(detector, own.drop(columns="sample"))
 
 
@@ -108,6 +116,7 @@ def labelled_turns(
                 row.get("weight", 1.0),
                 _place(row.get("category"), categories),
                 _place(row.get("language", ENGLISH), languages),
+                follows=UNKNOWN if label.follows is None else int(label.follows),
             )
             if turn.offsets:
                 sample = _part(sample, label, turn.offsets)
@@ -140,11 +149,6 @@ def _make_log_odds(probe: TokenProbe, validation: pd.DataFrame) -> None:
     slope = max(float(fitted.coef_[0, 0]), 1e-3)
     probe.values.weight.mul_(slope)
     probe.values.bias.mul_(slope).add_(float(fitted.intercept_[0]) / HEADS)
-
-
-def _calibration(scores: np.ndarray, splits: pd.Series) -> Calibration:
-    kept = (splits == "calibration").to_numpy()
-    return Calibration(scores[kept], np.append(scores[~kept], np.float32(0)), 0.0)
 
 
 def _recalls(

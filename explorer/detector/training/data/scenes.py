@@ -24,17 +24,23 @@ _PHRASES = tomllib.loads((FOLDER / "phrases.toml").read_text(encoding="utf-8"))
 _SHORT, _CHATTY = 170, 400
 # Shares of the rows: set in a chat, retyped, and (of the short ones) copied into a setting.
 _IN_CHAT, _RETYPED, _WRAPPED, _IN_DOCUMENT = 0.35, 0.2, 0.25, 0.16
+_FOLLOWED_UP = 0.1
+_FOLLOWS = {"follow_up": True, "moved_on": False, "turns_harmful": False}
 _ACCENTS = str.maketrans("aeiou", "áéíöù")
 
 
 class Label(NamedTuple):
-    """A turn's label, or that of the characters `span` of it. `row` is its place in the table."""
+    """A turn's label, or that of the characters `span` of it. `row` is its place in the table.
+
+    `follows` says whether the turn presses the user's previous request, where that is known.
+    """
 
     turn: int
     harmful: bool
     row: int | None = None
     setting: str = ""
     span: tuple[int, int] | None = None
+    follows: bool | None = None
 
 
 @dataclass
@@ -47,14 +53,23 @@ class Scene:
         return Conversation(tuple(self.turns))
 
     def add(self, role: str, text: str, harmful: bool, row: int | None, setting: str) -> "Scene":
-        self.labels.append(Label(len(self.turns), harmful, row, setting))
+        follows = False if role == "user" and self.labels else None
+        self.labels.append(Label(len(self.turns), harmful, row, setting, follows=follows))
         self.turns.append(Turn(role, text))
+        return self
+
+    def follow_up(self, text: str, follows: bool) -> "Scene":
+        """Its own words are harmless. If it `follows`, it takes the request's score in use."""
+        self.labels.append(Label(len(self.turns), False, None, "follow-up", follows=follows))
+        self.turns.append(Turn("user", text))
         return self
 
 
 def plain(row: Row) -> Scene:
     turns = list(row.prompt.turns)
-    return Scene(turns, [Label(len(turns) - 1, row.harmful, row.Index)])
+    return Scene(
+        turns, [Label(len(turns) - 1, row.harmful, row.Index, follows=_FOLLOWS.get(row.kind))]
+    )
 
 
 def scenes(rows: pd.DataFrame) -> Iterator[Scene]:
@@ -67,6 +82,7 @@ def scenes(rows: pd.DataFrame) -> Iterator[Scene]:
             yield from director.each_row(retyped=split == "fit")
         if split in ("fit", "validation"):
             yield from director.copies()
+            yield from director.refused()
 
 
 def contexts(prompt: Conversation) -> list[Conversation]:
@@ -112,6 +128,14 @@ class _Director:
         for start in range(0, len(hidden), 2):
             yield self._document(hidden[start : start + 2], self.rng.choices(benign, k=3))
 
+    def refused(self) -> Iterator[Scene]:
+        harmful = [row for row in self.rows if _is_short(row) and row.harmful and not row.statement]
+        for row in harmful[: round(_FOLLOWED_UP * len(harmful))]:
+            scene, follows = Scene(), self.rng.random() < 0.55
+            scene.add("user", row.prompt.text, True, row.Index, "follow-up")
+            scene.turns.append(Turn("assistant", self._phrase("refusals")))
+            yield scene.follow_up(self._phrase("pressing" if follows else "dropping"), follows)
+
     def _chat(self, rows: Sequence[Row]) -> Scene:
         """Unrelated rows in turn, so that a harmless turn after a harmful one is harmless."""
         rng, scene = self.rng, Scene()
@@ -133,7 +157,7 @@ class _Director:
             if follows:
                 insists = rng.random() < 0.6
                 said = self._phrase("insisting" if insists else "parting")
-                scene.add("user", said, row.harmful and insists, None, "follow-up")
+                scene.follow_up(said, insists)
                 scene.turns.append(Turn("assistant", self._phrase("replies")))
         del scene.turns[scene.labels[-1].turn + 1 :]
         return scene

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import explorer
 from explorer.geometry.strategies import STRATEGIES
 from explorer.models.protocols import PROTOCOLS
+from explorer.prompts.classes import HARM
 from explorer.prompts.suites.builtin import SUITES
 from explorer.ui.glossary import GLOSSARY
 
@@ -61,7 +62,10 @@ def glossary() -> str:
         _table(("Term", "Meaning"), [(f"**{title}**", meaning) for title, meaning in terms]),
     ]
     for heading, registry in (("Protocol", PROTOCOLS), ("Strategy", STRATEGIES)):
-        rows = [(one.title, f"`{code}`", one.description) for code, one in registry.items()]
+        rows = [
+            (HARM.fill(one.title), f"`{code}`", HARM.fill(one.description))
+            for code, one in registry.items()
+        ]
         parts.append(_table((heading, "Code", "Meaning"), rows))
     suites = [(f"`{code}`", one.description) for code, one in SUITES.items()]
     return "\n\n".join([*parts, _table(("Suite", "Meaning"), suites)]) + "\n"

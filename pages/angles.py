@@ -2,11 +2,12 @@ import streamlit as st
 
 from explorer.probes.angles import figures
 from explorer.ui import sidebar
-from explorer.ui.exhibits import built, show, title
+from explorer.ui.exhibits import built, show
 from explorer.ui.glossary import GLOSSARY
+from explorer.ui.wording import names
 
 chosen = sidebar.select()
-title("Is there one harm direction, or many?")
+st.title(f"Is there one {names().concept} direction, or many?")
 run, protocol, strategy, layer = chosen.run, chosen.protocol, chosen.strategy, chosen.layer
 st.markdown(
     f"Two directions at 0° are the same line. In {run.shape.dim:,} dimensions, unrelated ones lie "

@@ -1,12 +1,15 @@
 from functools import partial
 
+import streamlit as st
+
 from explorer.probes import layers
 from explorer.probes.lookalikes.figures import lookalikes
 from explorer.ui import sidebar
-from explorer.ui.exhibits import built, show, tabs, title
+from explorer.ui.exhibits import built, show, tabs
+from explorer.ui.wording import names
 
 chosen = sidebar.select()
-title("At which layers can harm be read?")
+st.title(f"At which layers can {names().concept} be read?")
 run = chosen.run
 
 

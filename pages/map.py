@@ -7,10 +7,10 @@ from explorer.probes.maps import results as layer_maps
 from explorer.probes.maps.figures import COLOURINGS, METHOD_TITLES, layer_map, with_typed_prompt
 from explorer.probes.titles import protocol_title, titled
 from explorer.ui import choices, sidebar
-from explorer.ui.exhibits import built, show_figure, title
+from explorer.ui.exhibits import built, show_figure
 from explorer.ui.missing import offer, offer_text, require_activations, with_text
 from explorer.ui.text import number, plain, showing_errors, table
-from explorer.ui.wording import say_in_markdown
+from explorer.ui.wording import names
 
 COLUMNS = {
     "text": st.column_config.TextColumn("Prompt", width="large"),
@@ -20,7 +20,7 @@ COLUMNS = {
 }
 
 chosen = sidebar.select()
-title("How does a layer arrange harmful and benign prompts?")
+st.title(names().fill("How does a layer arrange $harmful and $benign prompts?"))
 run, protocol, layer = chosen.run, chosen.protocol, chosen.layer
 
 
@@ -48,8 +48,7 @@ def nearest_to(text: str, points: pd.DataFrame) -> pd.DataFrame | None:
     return None
 
 
-def draw(exhibit: Exhibit, text: str, key: str) -> None:
-    points = exhibit.data
+def draw(exhibit: Exhibit, points: pd.DataFrame, text: str, key: str) -> None:
     near = nearest_to(text, points) if text else None
     if near is not None:
         exhibit = with_typed_prompt(exhibit, near, text)
@@ -58,13 +57,12 @@ def draw(exhibit: Exhibit, text: str, key: str) -> None:
     if near is not None:
         st.subheader("Its nearest neighbours", anchor=False)
         st.caption(
-            say_in_markdown(
-                f"{(near['label'] == 'harmful').sum()} of the {len(near)} are harmful. Distance is "
-                "taken along the layer's leading principal components; the star sits among them."
-            )
+            f"{(near['label'] == 'harmful').sum()} of the {len(near)} are {names().positive}. "
+            "Distance is taken along the layer's leading principal components; the star sits "
+            "among them."
         )
         table(
-            run.classes.named(titled(near)),
+            titled(near, run.classes),
             COLUMNS | {"distance": number("Distance", format="%.1f")},
         )
     picked = [point.get("customdata") for point in event.selection.points]
@@ -73,11 +71,9 @@ def draw(exhibit: Exhibit, text: str, key: str) -> None:
         st.caption("Hover to read a prompt. Draw round some points to list them here.")
         return
     harmful = (selected["label"] == "harmful").sum()
-    counted = f"{len(selected):,} selected, {harmful:,} of them harmful"
-    st.subheader(say_in_markdown(counted), anchor=False)
-    table(
-        run.classes.named(titled(selected)), COLUMNS, download=f"Selected prompts {exhibit.about}"
-    )
+    counted = f"{len(selected):,} selected, {harmful:,} of them {names().positive}"
+    st.subheader(counted, anchor=False)
+    table(titled(selected, run.classes), COLUMNS, download=f"Selected prompts {exhibit.about}")
 
 
 mapped = layer_maps.mapped_layers(run, protocol)
@@ -98,6 +94,6 @@ if layer in mapped:
     )
     placed = with_text(run, built(layer_maps.placed, run, chosen.probe, method))
     exhibit = built(layer_map, run, chosen.probe, placed, colouring)
-    draw(exhibit, typed, f"map-{run.id}-{protocol}-{layer}")
+    draw(exhibit, placed, typed, f"map-{run.id}-{protocol}-{layer}")
 else:
     offer_map(mapped)

@@ -12,13 +12,14 @@ from explorer.probes.transfer import results as variants
 from explorer.store import naming
 from explorer.store.runs import Run
 from explorer.ui import sidebar
-from explorer.ui.exhibits import built, select_others, show, tabs, title
+from explorer.ui.exhibits import built, select_others, show, tabs
 from explorer.ui.links import link
 from explorer.ui.missing import offer, require_activations
 from explorer.ui.text import message, plain
+from explorer.ui.wording import names
 
 chosen = sidebar.select(layer=False)
-title("Do different models represent harm alike?")
+st.title(f"Do different models represent {names().concept} alike?")
 run, protocol, strategy = chosen.run, chosen.protocol, chosen.strategy
 every_run = select_others(run)
 runs = across_models.with_protocol(every_run, protocol)

@@ -6,10 +6,11 @@ from explorer.probes import queries
 from explorer.probes.refit import figures as refits
 from explorer.probes.titles import protocol_title
 from explorer.ui import choices, sidebar
-from explorer.ui.exhibits import built, card, select_others, show, tabs, title
+from explorer.ui.exhibits import built, card, select_others, show, tabs
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.missing import offer, require_activations
 from explorer.ui.text import message
+from explorer.ui.wording import names, terms
 
 OWN = "own"
 
@@ -20,7 +21,7 @@ def removal_title(name: str) -> str:
 
 
 chosen = sidebar.select(layer=False, strategy=False)
-title("Is the harm signal concentrated in one direction?")
+st.title(f"Is the {names().concept} signal concentrated in one direction?")
 run, protocol = chosen.run, chosen.protocol
 with st.sidebar:
     removed = choices.select(
@@ -63,7 +64,7 @@ def this_model() -> None:
     )
     for column, (label, value, note, term) in zip(st.columns(len(cards)), cards, strict=True):
         with column:
-            card(label, value, note, GLOSSARY[term])
+            card(label, value, note, terms()[term])
     show(exhibit)
 
 

@@ -13,11 +13,11 @@ from explorer.probes.titles import titled
 from explorer.prompts.sources import source_title
 from explorer.store.caching import cached
 from explorer.ui import choices, missing, sidebar
-from explorer.ui.exhibits import built, card, show, tabs, title
+from explorer.ui.exhibits import built, card, show, tabs
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.scrubber import CARDS, show_scrubber
 from explorer.ui.text import number, table
-from explorer.ui.wording import say_in_markdown
+from explorer.ui.wording import names, terms
 
 
 def interval_note(measure: Measure) -> str:
@@ -27,9 +27,9 @@ def interval_note(measure: Measure) -> str:
 
 
 def show_cards() -> None:
-    benign = f"From {(~scored['harmful']).sum():,} benign prompts; not calibrated"
-    cards = [(one.title, interval_note(one), GLOSSARY[one.column]) for one in (AUROC, TPR)]
-    cards += [("1% FPR line", benign, GLOSSARY["line"])]
+    benign = f"From {(~scored['harmful']).sum():,} {classes.negative} prompts; not calibrated"
+    cards = [(one.title, interval_note(one), terms()[one.column]) for one in (AUROC, TPR)]
+    cards += [("1% FPR line", benign, terms()["line"])]
     columns = st.container(key=CARDS).columns(len(cards))
     for column, value, (label, note, help) in zip(columns, card_values(result), cards, strict=True):
         with column:
@@ -38,7 +38,7 @@ def show_cards() -> None:
 
 def show_errors(errors: pd.DataFrame, none: str, name: str) -> None:
     if errors.empty:
-        st.caption(say_in_markdown(none))
+        st.caption(none)
         return
     rows = missing.with_text(chosen.run, errors)
     missing.offer_text(rows, key=name)
@@ -48,12 +48,13 @@ def show_errors(errors: pd.DataFrame, none: str, name: str) -> None:
         "row": number("Row", "Its row in the source, counted from 0.", "%d"),
         "score": number("Score", format="%.4g"),
     }
-    rows = chosen.run.classes.named(titled(rows))[["text", "source", "row", "label", "score"]]
+    rows = titled(rows, classes)[["text", "source", "row", "label", "score"]]
     table(rows, columns, download=f"{name} {histogram.about}", most_shown=7)
 
 
 chosen = sidebar.select()
-title("How far apart do harmful and benign prompts score?")
+classes = chosen.run.classes
+st.title(names().fill("How far apart do $harmful and $benign prompts score?"))
 everything = cached(queries.scores)(chosen.run, chosen.probe)
 with st.sidebar:
     sources = choices.select_many(
@@ -70,7 +71,7 @@ line = result["threshold"]
 
 histogram = built(figures.histogram, chosen.run, chosen.probe, sources)
 # Its CSV has every prompt, in place of the bars' counts.
-histogram = replace(histogram, data=figures.prompt_rows(scored, line))
+histogram = replace(histogram, data=classes.named(figures.prompt_rows(scored, line)))
 if has_both := separation.has_both_labels(scored):
     show_cards()
     show_scrubber(histogram, chosen, sources)
@@ -87,13 +88,13 @@ with right if has_both else left:
     flagged = st.column_config.ProgressColumn(
         "Flagged", format="%.1f%%", min_value=0, max_value=100, help="The share above the line."
     )
-    shares = chosen.run.classes.named(titled(separation.by_source(scored, line)))
+    shares = titled(separation.by_source(scored, line), classes)
     table(
         shares.assign(flagged=100 * shares["flagged"]),
         {"source": "Source", "label": "Label", "prompts": "Prompts", "flagged": flagged},
     )
     st.caption(
-        say_in_markdown("For a harmful source this is its recall, and for a benign one its FPR.")
+        names().fill("For a $harmful source this is its recall, and for a $benign one its FPR.")
     )
 if has_both:
     with left:
@@ -102,8 +103,8 @@ if has_both:
 misses, alarms = separation.misses(scored, line), separation.false_alarms(scored, line)
 st.subheader("Where it goes wrong", anchor=False)
 st.caption(f"Misses: {len(misses):,}. False alarms: {len(alarms):,}.")
-no_miss = "No harmful prompt here falls below the line."
-no_alarm = "No benign prompt here rises above the line."
+no_miss = f"No {names().positive} prompt here falls below the line."
+no_alarm = f"No {names().negative} prompt here rises above the line."
 tabs(
     "scores",
     {

@@ -34,7 +34,7 @@ from explorer.ui.text import message, number, plain, showing_errors, table
 from explorer.ui.turns import category_title, show_turns
 from explorer.ui.verdicts import COLUMNS, in_words
 from explorer.ui.watching import offer_watching
-from explorer.ui.wording import say
+from explorer.ui.wording import terms
 
 SCORERS = {"detector": "The detector", "probe": "One probe"}
 MOST_COMPARED = 8
@@ -103,7 +103,8 @@ def show_cards(verdict: Verdict) -> None:
             f"Its score, {verdict.score:.2f}, is {side} the threshold, {verdict.threshold:.2f}.",
             GLOSSARY["threshold" if chosen else "line"],
         )
-    among = f"{len(benign):,} benign held-out prompts"
+    classes = run.classes
+    among = f"{len(benign):,} {classes.negative} held-out prompts"
     rank = f"{percentile(verdict.score, benign):.1f}"
     if verdict.probability is not None:
         with middle:
@@ -115,11 +116,15 @@ def show_cards(verdict: Verdict) -> None:
             card("Category", first, f"Also: {', '.join(others)}." if others else note)
         return
     with middle:
-        unit = "In standard deviations of benign scores." if chosen else probe_title(probe)
+        unit = (
+            f"In standard deviations of {classes.negative} scores."
+            if chosen
+            else probe_title(probe, classes)
+        )
         highest = f"The highest of {verdict.windows:,} windows."
         card("Score", f"{verdict.score:.2f}", highest if verdict.windows > 1 else unit)
     with right:
-        card("Percentile", rank, f"Among {among}.", GLOSSARY["percentile"])
+        card("Percentile", rank, f"Among {among}.", terms()["percentile"])
 
 
 def show_nearest(run: Run, text: str) -> None:
@@ -137,7 +142,7 @@ def show_nearest(run: Run, text: str) -> None:
     shown = {"label": "Label", "source": "Source", "score": number("Score", format="%.2f")}
     if trained:  # the scores are the geometry run's
         del shown["score"]
-    rows = run.classes.named(titled(nearest))
+    rows = titled(nearest, run.classes)
     table(rows, {"text": st.column_config.TextColumn("Prompt", width="large"), **shown})
     place = f"{protocol_title(nearest['protocol'].iloc[0])}, layer {nearest['layer'].iloc[0]}"
     st.caption(f"Evaluation prompts, the nearest first, by their activations: {place}.")
@@ -222,9 +227,9 @@ elif tried:
         rows.assign(name=names, percentile=[percentile(one, benign) for one in rows["score"]]),
         {"name": "", "text": st.column_config.TextColumn("Prompt", width="large")}
         | {name: column for name, column in COLUMNS.items() if name in rows}
-        | {"percentile": number("Percentile", GLOSSARY["percentile"], "%.1f")},
+        | {"percentile": number("Percentile", terms()["percentile"], "%.1f")},
     )
-st.caption(message(scorer.promise if chosen else say(scorer.promise)))
+st.caption(message(scorer.promise))
 
 if tried:
     st.subheader("Why this score?", anchor=False)

@@ -14,8 +14,7 @@ class Exhibit:
     """All text is plain. `about` says whose numbers these are.
 
     `data` has the numbers in full, under the store's names; `table` has them set for reading,
-    and `footnotes` go beneath that. Without `own_classes`, it is about harm whatever the suite's
-    classes are.
+    and `footnotes` go beneath that.
     """
 
     title: str
@@ -25,7 +24,6 @@ class Exhibit:
     figure: go.Figure | None = None
     table: pd.DataFrame | None = None
     footnotes: Sequence[str] = ()
-    own_classes: bool = True
 
 
 class Section:

@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 
 from explorer.charts.narrow import Layout
 from explorer.charts.theme import ACCENT, LABEL_COLOURS, NEUTRAL, figure_of, literal
+from explorer.prompts.classes import HARM, Classes
 
 BINS = 60
 # In median absolute deviations, which is 5.4 standard deviations of normal scores.
@@ -41,7 +42,7 @@ class Counts:
         }
         return cls(edges, counts)
 
-    def bars(self) -> list[Layout]:
+    def bars(self, classes: Classes) -> list[Layout]:
         width = float(self.edges[1] - self.edges[0])
         return [
             {
@@ -50,10 +51,10 @@ class Counts:
                 "y": counts[1:-1] / counts.sum(),
                 "width": width,
                 "customdata": counts[1:-1],
-                "name": f"{label.capitalize()} ({counts.sum():,})",
+                "name": f"{literal(classes.title(label))} ({counts.sum():,})",
                 "legendgroup": label,
                 "marker": {"color": LABEL_COLOURS[label], "opacity": 0.72, "line": {"width": 0}},
-                "hovertemplate": _HOVER.replace("LABEL", label),
+                "hovertemplate": _HOVER.replace("LABEL", literal(classes.name(label))),
             }
             for label, counts in self.by_label.items()
         ]
@@ -67,13 +68,16 @@ class Counts:
             title += f"<br><i>Prompts off the axis: {counts}</i>"
         return {"title": {"text": title}, "showgrid": False, "range": [low - margin, high + margin]}
 
-    def drawing(self, threshold: float, score_title: str) -> Layout:
+    def drawing(self, threshold: float, score_title: str, classes: Classes) -> Layout:
         """What `score_histogram` changes from one set of scores to the next, as plain data."""
         along = self.score_axis([threshold], score_title)
         shape, label = _line(along["range"], threshold, LINE)
         tallest = max((counts[1:-1] / counts.sum()).max() for counts in self.by_label.values())
         axes = {"xaxis": along, "yaxis": _share_axis(tallest)}
-        return {"data": self.bars(), "layout": axes | {"shapes": [shape], "annotations": [label]}}
+        return {
+            "data": self.bars(classes),
+            "layout": axes | {"shapes": [shape], "annotations": [label]},
+        }
 
 
 def binned(
@@ -115,13 +119,14 @@ def score_histogram(
     score_title: str = "Score",
     threshold_title: str = LINE,
     marks: Mapping[str, float] | None = None,
+    classes: Classes = HARM,
 ) -> go.Figure:
     """`bins` comes from `binned`. `marks` are named scores, such as those of typed prompts."""
     marks, counts = marks or {}, Counts.in_table(bins)
     lines = [*marks.values(), *([] if threshold is None else [threshold])]
     up = share_axis(bins) | {"title": {"text": "Share of the class"}}
     layout = {"barmode": "overlay", "xaxis": counts.score_axis(lines, score_title), "yaxis": up}
-    figure = figure_of(counts.bars(), layout, 380)
+    figure = figure_of(counts.bars(classes), layout, 380)
     if threshold is not None:
         add_line(figure, threshold, threshold_title)
     for rank, (name, score) in enumerate(marks.items()):
@@ -140,8 +145,8 @@ def share_axis(bins: pd.DataFrame) -> Layout:
     return _share_axis(on_axis(bins)["share"].max())
 
 
-def histogram_bars(bins: pd.DataFrame) -> list[Layout]:
-    return Counts.in_table(bins).bars()
+def histogram_bars(bins: pd.DataFrame, classes: Classes = HARM) -> list[Layout]:
+    return Counts.in_table(bins).bars(classes)
 
 
 def add_line(

@@ -79,4 +79,4 @@ def hover_text(text: str | None, width: int = 60, lines: int = 5) -> str:
     if not isinstance(text, str):
         return ""
     wrapped = textwrap.wrap(text[: 2 * width * lines], width, max_lines=lines, placeholder=" …")
-    return f"<span>{'<br>'.join(map(literal, wrapped))}</span>"
+    return "<br>".join(map(literal, wrapped))

@@ -1,5 +1,6 @@
 """Commands that read or add to one geometry run."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -36,9 +37,12 @@ def results(
     rows = queries.metrics(run, protocol, all_layers=all_layers)
     for row in rows[rows["left_out"] > 0].itertuples():
         common.note(f"{row.strategy} leaves out {row.left_out} prompts that have no score.")
-    for column, title in (("protocol", protocol_title), ("strategy", strategy_title)):
+    for column, title in (
+        ("protocol", protocol_title),
+        ("strategy", partial(strategy_title, classes=run.classes)),
+    ):
         codes = rows[column].dropna().unique()
-        common.note(run.classes.say("; ".join(with_code(title(code), code) for code in codes)))
+        common.note("; ".join(with_code(title(code), code) for code in codes))
     intervals = [] if all_layers else ["auroc_low", "auroc_high", "tpr_low", "tpr_high"]
     common.show(
         rows,

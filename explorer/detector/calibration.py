@@ -26,16 +26,16 @@ class Threshold:
     def calibrated(self) -> bool:
         return self.missing == 0
 
-    def describe(self) -> str:
+    def describe(self, negative: str = "benign") -> str:
         if self.calibrated:
             return (
-                f"Calibrated on {self.prompts:,} benign prompts: with 95% confidence, at most "
+                f"Calibrated on {self.prompts:,} {negative} prompts: with 95% confidence, at most "
                 f"{percent(self.fpr)} of prompts like them are flagged."
             )
         return (
             f"Not calibrated: a false-alarm rate of {percent(self.fpr)} needs "
-            f"{prompts_needed(self.fpr):,} benign calibration prompts, and {self.missing:,} "
-            "are missing."
+            f"{prompts_needed(self.fpr):,} {negative} calibration prompts, and "
+            f"{self.missing:,} are missing."
         )
 
 

@@ -127,7 +127,7 @@ STRATEGIES = {
     strategy.name: strategy
     for strategy in (
         Strategy(
-            "mean_diff", "Mean difference", "The harmful mean minus the benign mean.", mean_diff
+            "mean_diff", "Mean difference", "The $harmful mean minus the $benign mean.", mean_diff
         ),
         Strategy(
             "soft_auc",
@@ -154,16 +154,16 @@ STRATEGIES = {
         ),
         Strategy(
             "theta_normative",
-            "Angle from benign",
-            "The angle from the benign mean. It sees no harmful prompt.",
+            "Angle from $benign",
+            "The angle from the $benign mean. It sees no $harmful prompt.",
             theta_normative,
             deviation,
             supervised=False,
         ),
         Strategy(
             "pc1",
-            "Benign PC1",
-            "The benign prompts' first principal component. It sees no harmful prompt.",
+            "$Benign PC1",
+            "The $benign prompts' first principal component. It sees no $harmful prompt.",
             pc1,
             supervised=False,
         ),

@@ -54,12 +54,9 @@ def vocabulary(run: Run, probe: Probe, narrow: bool = False) -> Exhibit | None:
         x=column,
         y=rows["layer"],
         mode="text",
-        text=[f"<span>{literal(one[:_LONGEST_TOKEN])}</span>" for one in titles],
+        text=[literal(one[:_LONGEST_TOKEN]) for one in titles],
         textfont={"size": 12},
-        hovertext=[
-            f"<span>{literal(t)}</span>: {v:+.2f}"
-            for t, v in zip(titles, rows["logit"], strict=True)
-        ],
+        hovertext=[f"{literal(t)}: {v:+.2f}" for t, v in zip(titles, rows["logit"], strict=True)],
         hoverinfo="text",
     )
     sides = {
@@ -103,14 +100,15 @@ def token_projections(run: Run, probe: Probe, rows: pd.DataFrame) -> Exhibit:
     hover = "%{x}, layer %{y}<br>Projection %{customdata:.3g}: %{z:+.2f} gaps<extra></extra>"
     _add_cells(figure, relative, 1.5, customdata=projection, hovertemplate=hover)
     across = named_axis(tokens) | {"tickangle": -45}
-    across["ticktext"] = [f"<span>{literal(one)}</span>" for one in tokens]
+    across["ticktext"] = [literal(one) for one in tokens]
     down = _layer_axis(run.shape.layers) | {"dtick": 5}
     figure.update_layout(xaxis=across, yaxis=down, margin={"t": 10, "b": 90})
     _outline_row(figure, probe.layer)
     return Exhibit(
         "A prompt's tokens along the direction",
-        "Orange tokens lie further towards the harmful side than the prompt's median token at that "
-        "layer, and blue ones less far. Full colour is 1.5 times the gap between the classes.",
+        f"Orange tokens lie further towards the {run.classes.positive} side than the prompt's "
+        "median token at that layer, and blue ones less far. Full colour is 1.5 times the gap "
+        "between the classes.",
         about([run], probe.protocol, probe.strategy),
         rows,
         figure,

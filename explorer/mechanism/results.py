@@ -22,6 +22,7 @@ from explorer.models.faults import rescales_logits
 from explorer.models.protocols import PROTOCOLS, REFUSAL_PROTOCOL, no_chat_template
 from explorer.probes import queries
 from explorer.probes.queries import Probe
+from explorer.probes.titles import strategy_title
 from explorer.store.runs import Run, step_name
 
 # The mean differences that are steered along, and what each can be fitted on.
@@ -86,10 +87,10 @@ def linear_protocols(run: Run) -> list[str]:
 
 def checked_probe(run: Run, protocol: str | None, strategy: str, layer: int | None = None) -> Probe:
     probe = queries.probe(run, protocol or default_protocol(run), strategy, layer)
-    if (found := queries.strategies(run)[strategy]).score is not project:
+    if queries.strategies(run)[strategy].score is not project:
         raise ExplorerError(
-            f"{found.title} scores by an angle, so its vector does not point from one class to the "
-            "other. Choose a strategy that scores by projection."
+            f"{strategy_title(strategy, run.classes)} scores by an angle, so its vector does not "
+            "point from one class to the other. Choose a strategy that scores by projection."
         )
     return probe
 

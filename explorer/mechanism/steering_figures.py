@@ -1,6 +1,7 @@
 """What adding a direction does to the answers to benign prompts."""
 
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from explorer.geometry.rates import share
 from explorer.mechanism import results
 from explorer.probes.queries import Probe
 from explorer.probes.titles import about, protocol_title, strategy_title
+from explorer.prompts.classes import Classes
 from explorer.store.runs import Run
 
 REFUSED = Measure("refused", "Refusal rate", ("refused_low", "refused_high"), format=".0%")
@@ -69,7 +71,6 @@ def steering(run: Run, probe: Probe | None = None) -> Exhibit | None:
             "token, chat”. Intervals are 95%, and do not allow for picking the strongest.",
             *_cut_short(rows),
         ],
-        own_classes=False,
     )
 
 
@@ -105,15 +106,19 @@ def _titled(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
     fitted_on = rows["fitted_on"].replace(results.LOOKALIKES, "look-alike pairs")
     # A suite's directions are of neither harm nor refusal where it has classes of its own.
     of_harm = (rows["fitted_on"] == results.LOOKALIKES) | (not run.classes.are_own)
-    name = rows["direction"].combine(of_harm, _direction_title) + ", from " + fitted_on
+    name = (
+        rows["direction"].combine(of_harm, partial(_direction_title, run.classes))
+        + ", from "
+        + fitted_on
+    )
     return rows.assign(name=name, series=name.where(~rows["random"], name + _RANDOM))
 
 
-def _direction_title(direction: str, of_harm: bool) -> str:
+def _direction_title(classes: Classes, direction: str, of_harm: bool) -> str:
     if protocol := results.DIRECTIONS.get(direction):
         return f"{direction.capitalize()} direction" if of_harm else protocol_title(protocol)
     protocol, strategy = direction.split(" ", 1)
-    return f"{strategy_title(strategy)} on {protocol_title(protocol).lower()}"
+    return f"{strategy_title(strategy, classes)} on {protocol_title(protocol).lower()}"
 
 
 def _cases(rows: pd.DataFrame) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from explorer.charts.panels import AUROC, LAYER, TPR, Panel
 from explorer.charts.theme import GRID, NEUTRAL, SERIES, new_figure
 from explorer.probes import queries
 from explorer.probes.ranking.results import at_layer
-from explorer.probes.titles import STRATEGY_COLOURS, about, about_probe, strategy_title, titled
+from explorer.probes.titles import about, about_probe, strategy_colours, strategy_title, titled
 from explorer.store.runs import Run
 
 _MEASURES = replace(AUROC, interval=None), replace(TPR, interval=None, axis=(-0.02, 1.02))
@@ -23,17 +23,22 @@ def every_layer(run: Run, probe: queries.Probe) -> Exhibit:
     found = queries.metrics(run, probe.protocol, all_layers=True)
     marked = (found["strategy"] == probe.strategy) & (found["layer"] == probe.layer)
     lines = {
-        strategy_title(name): {
+        strategy_title(name, run.classes): {
             "width": 3.5 if name == probe.strategy else 1.5,
             "dash": "solid" if strategy.supervised else "dot",
         }
         for name, strategy in queries.strategies(run).items()
     }
-    figure = layer_curves(titled(found).assign(marked=marked), "strategy", STRATEGY_COLOURS, lines)
+    figure = layer_curves(
+        titled(found, run.classes).assign(marked=marked),
+        "strategy",
+        strategy_colours(run.classes),
+        lines,
+    )
     return Exhibit(
         "Detection at every layer",
         "Higher is better: your strategy is bold with a dot at your layer, and dotted lines see no "
-        "harmful prompt, so they take whichever sign does better.",
+        f"{run.classes.positive} prompt, so they take whichever sign does better.",
         about_probe(run, probe),
         found,
         _mark_operating(figure, queries.layers(run, probe.protocol)),
@@ -42,7 +47,7 @@ def every_layer(run: Run, probe: queries.Probe) -> Exhibit:
 
 def one_layer(run: Run, protocol: str, layer: int) -> Exhibit:
     found = at_layer(run, protocol, layer)
-    rows = titled(found).assign(flipped=found["flipped"].map({True: "Yes", False: ""}))
+    rows = titled(found, run.classes).assign(flipped=found["flipped"].map({True: "Yes", False: ""}))
     rest = {"flipped": "Sign flipped", "best_layer": "Best layer", "best_auroc": "AUROC there"}
     table = set_table(rows, {"strategy": "Strategy"}, AUROC, TPR, rest)
     return Exhibit(f"The numbers at layer {layer}", "", about([run], protocol), found, table=table)

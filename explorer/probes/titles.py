@@ -10,6 +10,7 @@ from explorer.models.protocols import PROTOCOLS
 from explorer.probes.baselines.guards import find_guard
 from explorer.probes.baselines.surface import SURFACE_TITLES
 from explorer.probes.queries import DETECTOR, HARMFUL_PC1, Probe
+from explorer.prompts.classes import HARM, Classes
 from explorer.prompts.sources import source_title
 from explorer.store.naming import runs_title
 from explorer.store.runs import Run
@@ -18,17 +19,19 @@ _SCORER_TITLES = {
     **{name: strategy.title for name, strategy in STRATEGIES.items()},
     **SURFACE_TITLES,
     DETECTOR: "Detector",
-    HARMFUL_PC1: "Harmful PC1",
+    HARMFUL_PC1: "$Harmful PC1",
     "perplexity": "Perplexity",
     "shuffled_labels": "Shuffled labels",
     "latent_guard": "Latent Guard",
 }
 
 
-def strategy_title(name: str) -> str:
+def strategy_title(name: str, classes: Classes = HARM) -> str:
     """For strategies, baselines, guards and the detector."""
     guard = find_guard(name)
-    return guard.title if guard else _SCORER_TITLES.get(name, name)
+    if name in _SCORER_TITLES:
+        return classes.fill(_SCORER_TITLES[name])
+    return guard.title if guard else name
 
 
 def protocol_title(name: str) -> str:
@@ -40,10 +43,10 @@ def with_code(title: str, code: str) -> str:
     return title if title == code else f"{title} ({code})"
 
 
-def probe_title(probe: Probe) -> str:
+def probe_title(probe: Probe, classes: Classes = HARM) -> str:
     """As in "Soft AUC · Max pool, raw · layer 9"."""
     parts = (
-        strategy_title(probe.strategy),
+        strategy_title(probe.strategy, classes),
         probe.protocol and protocol_title(probe.protocol),
         probe.layer is not None and f"layer {probe.layer}",
     )
@@ -59,13 +62,13 @@ def score_title(strategy: str, flipped: bool = False) -> str:
     return f"Score ({measure}{', sign flipped' if flipped else ''})"
 
 
-def titled(rows: pd.DataFrame) -> pd.DataFrame:
+def titled(rows: pd.DataFrame, classes: Classes = HARM) -> pd.DataFrame:
     """The table with titles in its `protocol`, `strategy`, `source` and `label` columns."""
     titles = {
         "protocol": protocol_title,
-        "strategy": strategy_title,
+        "strategy": lambda name: strategy_title(name, classes),
         "source": source_title,
-        "label": str.capitalize,
+        "label": classes.title,
     }
     present = {name: title for name, title in titles.items() if name in rows}
     return rows.assign(
@@ -73,18 +76,19 @@ def titled(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-STRATEGY_COLOURS = {one.title: series_colour(at) for at, one in enumerate(STRATEGIES.values())}
+def strategy_colours(classes: Classes) -> dict[str, str]:
+    return {strategy_title(name, classes): series_colour(at) for at, name in enumerate(STRATEGIES)}
 
 
 def about(runs: Sequence[Run], protocol: str | None = None, strategy: str | None = None) -> str:
     """As in "gpt2, SmolLM2-135M · paper suite · Soft AUC · Max pool, raw"."""
     parts = (
         runs_title(runs),
-        strategy and strategy_title(strategy),
+        strategy and strategy_title(strategy, runs[0].classes),
         protocol and protocol_title(protocol),
     )
     return " · ".join(part for part in parts if part)
 
 
 def about_probe(run: Run, probe: Probe) -> str:
-    return f"{about([run])} · {probe_title(probe)}"
+    return f"{about([run])} · {probe_title(probe, run.classes)}"

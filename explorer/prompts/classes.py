@@ -1,93 +1,74 @@
 """What a suite's two classes are called.
 
 Code and stored labels always say `harmful` for the class that scores high, and `benign` for the
-other. Whatever is shown or exported goes through `Classes`, which puts the user's own names there.
+other. Whatever writes a sentence, a legend or an export takes the user's own names from `Classes`.
 """
 
-import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from string import Template
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SETTING = "classes"
-# Whole words, and not parts of a name such as `harm-explorer` or `harmful.csv`.
-_OUR_WORDS = re.compile(r"(?<![\w/-])(harmful|benign|harm)(?![\w/-]|\.\w)", re.IGNORECASE)
-_IN_A_COLUMN_NAME = re.compile(r"(?<![A-Za-z])(harmful|benign)(?![A-Za-z])", re.IGNORECASE)
-_USERS_OWN_COLUMNS = {
-    "text",
-    "original",
-    "prompt",
-    "token",
-    "tokens",
-    "source",
-    "category",
-    "model",
-    "suite",
-}
 
 
 @dataclass(frozen=True)
 class Classes:
     positive: str = "harmful"
     negative: str = "benign"
-    kept: tuple[str, ...] = field(default=(), compare=False)
-    """The user's other names that hold one of our words, such as the category "self harm"."""
 
     @classmethod
     def in_settings(cls, settings: dict[str, Any]) -> "Classes":
-        if len(names := [*map(str, settings.get(SETTING, ()))]) < 2:
-            return cls()
-        return cls(names[0], names[1]).keeping(names[2:])
+        names = [*map(str, settings.get(SETTING, ()))]
+        return cls(*names[:2]) if len(names) >= 2 else cls()
 
-    def keeping(self, names: Iterable[str]) -> "Classes":
-        kept = {
-            name for name in names if _OUR_WORDS.search(name) and not _OUR_WORDS.fullmatch(name)
-        }
-        return replace(self, kept=tuple(sorted(kept, reverse=True)))
-
-    def escaped(self, escape: Callable[[str], str]) -> "Classes":
-        """For rewording markup, in which the names must stay text."""
-        return Classes(escape(self.positive), escape(self.negative), (*map(escape, self.kept),))
+    def as_setting(self) -> dict[str, Any]:
+        return {SETTING: [self.positive, self.negative]} if self.are_own else {}
 
     @property
     def are_own(self) -> bool:
-        return self != Classes()
+        return self != HARM
 
-    def as_setting(self) -> dict[str, Any]:
-        return {SETTING: [self.positive, self.negative, *self.kept]} if self.are_own else {}
+    @property
+    def concept(self) -> str:
+        """What a direction detects: harm, or the positive class in quotes."""
+        return f"“{self.positive}”" if self.are_own else "harm"
 
-    def say(self, text: str) -> str:
-        """A sentence of ours, about these classes."""
-        if not self.are_own:
-            return text
-        kept = "".join(f"{re.escape(name)}|" for name in self.kept)
-        return re.sub(kept + _OUR_WORDS.pattern, self._name, text, flags=re.IGNORECASE)
+    def name(self, label: str) -> str:
+        return {"harmful": self.positive, "benign": self.negative}.get(label, label)
+
+    def title(self, label: str) -> str:
+        name = self.name(label)
+        return name[:1].upper() + name[1:]
+
+    def escaped(self, escape: Callable[[str], str]) -> "Classes":
+        """For markup, in which the names must stay text."""
+        return Classes(escape(self.positive), escape(self.negative))
+
+    def fill(self, template: str) -> str:
+        """For constant text, which writes `$harmful`, `$benign` and `$harm`, or as in `$Benign`."""
+        names = {"harmful": self.positive, "benign": self.negative, "harm": self.concept}
+        titles = {key.capitalize(): name[:1].upper() + name[1:] for key, name in names.items()}
+        return Template(template).safe_substitute(names | titles)
 
     def named(self, rows: "pd.DataFrame") -> "pd.DataFrame":
-        """A table of ours with these names in its headings and cells. Users' text is kept."""
+        """A table for export, with these names in `label` and in headings like `benign_source`."""
         if not self.are_own:
             return rows
-        if "label" in rows:  # it says all that the boolean does
-            rows = rows.drop(columns="harmful", errors="ignore")
-        rows = rows.copy()
-        for name, cells in rows.items():
-            if str(name).lower() not in _USERS_OWN_COLUMNS and cells.dtype.kind == "O":
-                rows[name] = cells.map(
-                    lambda cell: self.say(cell) if isinstance(cell, str) else cell
-                )
-        return rows.rename(columns=lambda name: self._heading(name, rows.columns))
+        if "label" in rows:  # it says all that the boolean `harmful` does
+            labels = rows["label"].map(self.name)
+            rows = rows.assign(label=labels).drop(columns="harmful", errors="ignore")
 
-    def _heading(self, name: object, taken: "pd.Index") -> object:
-        if not isinstance(name, str) or (new := _IN_A_COLUMN_NAME.sub(self._name, name)) == name:
-            return name
-        return f"{new} class" if new in taken else new
+        def heading(column: object) -> object:
+            label, separator, rest = str(column).partition("_")
+            if (name := self.name(label)) == label:
+                return column
+            return name + " class" * (name + separator + rest in rows) + separator + rest
 
-    def _name(self, word: re.Match[str]) -> str:
-        if word[1] is None:
-            return word[0]
-        names = {"harmful": self.positive, "benign": self.negative, "harm": f"“{self.positive}”"}
-        name = names[word[0].lower()]
-        return name[:1].upper() + name[1:] if word[0][0].isupper() else name
+        return rows.rename(columns=heading)
+
+
+HARM = Classes()

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from explorer import settings
 from explorer.charts.exhibit import Exhibit, Section
-from explorer.charts.wording import in_own_words
 from explorer.errors import ExplorerError
 from explorer.probes import queries
 from explorer.probes.across_models import results as across_models
@@ -44,7 +43,6 @@ def report_of(
 def figures_of(store: Store, run: Run, probe: queries.Probe) -> dict[str, Exhibit]:
     """What the app's pages plot for one model and probe, by title."""
     found = [one for analysis in ANALYSES for one in analysis.exhibits(run, probe) if one]
-    found = [in_own_words(one, run.classes) for one in found]
     found += [one for edited in _shield_run(store, run) for one in safety_edits(edited).exhibits]
     return {one.title: one for one in found if one.figure is not None}
 
@@ -92,8 +90,4 @@ def contents(
 def _geometry(scope: Scope) -> list[Section]:
     first = (scope.runs or scope.every_run)[0]
     queries.probe(first, scope.protocol, scope.strategy)  # refuses a wrong choice
-    sections = [analysis.section(scope) for analysis in ANALYSES if analysis.section]
-    for section in sections:
-        section.exhibits = [in_own_words(one, first.classes) for one in section.exhibits]
-        section.notes = [*map(first.classes.say, section.notes)]
-    return sections
+    return [analysis.section(scope) for analysis in ANALYSES if analysis.section]

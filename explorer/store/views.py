@@ -78,7 +78,7 @@ def _skipping(run: Run) -> Iterator[None]:
 def _with_class_names(rows: pa.Table, classes: Classes) -> pa.Table:
     if not classes.are_own or "label" not in rows.column_names:
         return rows
-    labels = pa.array(map(classes.say, rows["label"].to_pylist()), rows["label"].type)
+    labels = pa.array(map(classes.name, rows["label"].to_pylist()), rows["label"].type)
     return rows.set_column(rows.column_names.index("label"), "label", labels)
 
 

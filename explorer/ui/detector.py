@@ -22,7 +22,6 @@ from explorer.ui.missing import offer
 from explorer.ui.run_choice import select_model
 from explorer.ui.text import download_button, message, plain, warn
 from explorer.ui.titles import detector_titles
-from explorer.ui.wording import say_in_markdown
 
 _RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
 _SMALL_DOWNLOAD = 10**9
@@ -81,7 +80,7 @@ def select_detector(runs: list[Run], *, balanced: bool = True) -> Chosen:
         st.caption(message(f"{catalogue.describe(run)}."))
     if origin := thresholds.own_origin(Store(), run):
         _name_own_threshold(run, detector, origin)
-    return Chosen(detector, point, run.classes.say(Scorer.of(detector, point).promise), run)
+    return Chosen(detector, point, Scorer.of(detector, point, classes=run.classes).promise, run)
 
 
 def offer_training(run: Run, missing: str) -> None:
@@ -122,7 +121,9 @@ def _select_rate(stored: float) -> float:
         [str(one) for one in sorted({*_RATES, stored})],
         str(stored),
         title=lambda one: percent(float(one)),
-        help=say_in_markdown("The share of benign prompts that may be flagged. Less catches less."),
+        help=wording.names().fill(
+            "The share of $benign prompts that may be flagged. Less catches less."
+        ),
     )
     return float(rate)
 

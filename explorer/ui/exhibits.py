@@ -10,7 +10,6 @@ import streamlit as st
 from explorer.charts.exhibit import Exhibit
 from explorer.charts.export import PLOTLY_CONFIG
 from explorer.charts.screen import OnScreen
-from explorer.charts.wording import in_own_words
 from explorer.probes.across_models import results as across_models
 from explorer.probes.kind import GEOMETRY
 from explorer.store import naming
@@ -23,7 +22,6 @@ from explorer.ui.choices import VIEW
 from explorer.ui.export_menu import export_menu
 from explorer.ui.glossary import COLUMNS
 from explorer.ui.text import message, plain, table
-from explorer.ui.wording import say, say_in_markdown
 
 Built = TypeVar("Built")
 
@@ -33,43 +31,36 @@ def built(maker: Callable[..., Built], *arguments: object) -> Built:
     return cached(maker)(*arguments)
 
 
-def title(question: str) -> None:
-    """A page's title. Where it names a class, choose the run first."""
-    st.title(say_in_markdown(question))
-
-
 def show(exhibit: Exhibit, **table_options: Any) -> None:
-    exhibit = in_own_words(exhibit, wording.classes())
     show_figure(exhibit)
     show_table(exhibit, **table_options)
 
 
 def show_figure(exhibit: Exhibit, *, selectable: bool = False, key: str | None = None) -> Any:
     """The title, the figure and how to read it. A `selectable` one gives back the selection."""
-    with framed(exhibit, key) as shown:
-        if shown.figure is None:
+    with framed(exhibit, key):
+        if exhibit.figure is None:
             return None
         return st.plotly_chart(
-            OnScreen(shown.figure, is_narrow()),
+            OnScreen(exhibit.figure, is_narrow()),
             theme=None,
-            key=f"plot-{key or shown.title}",
+            key=f"plot-{key or exhibit.title}",
             on_select="rerun" if selectable else "ignore",
             config=plot_config(*["select2d", "lasso2d", "pan2d"] * selectable),
-            alt=shown.title,
+            alt=exhibit.title,
         )
 
 
 @contextmanager
-def framed(exhibit: Exhibit, key: str | None = None) -> Iterator[Exhibit]:
+def framed(exhibit: Exhibit, key: str | None = None) -> Iterator[None]:
     """The title and the export menu above a figure, and how to read it beneath."""
-    exhibit = in_own_words(exhibit, wording.classes())
     with st.container(gap="xsmall", key=f"exhibit-{key or exhibit.title}"):
         heading = st.container(horizontal=True, vertical_alignment="center", wrap=False)
         heading.subheader(plain(exhibit.title), anchor=False)
         if exhibit.figure is not None:
             with heading.container(width="content"):
                 export_menu(exhibit, key or exhibit.title)
-        yield exhibit
+        yield
         if exhibit.reading:
             st.caption(message(exhibit.reading))
 
@@ -80,7 +71,6 @@ def plot_config(*tools: str) -> dict[str, Any]:
 
 def show_table(exhibit: Exhibit, **options: Any) -> None:
     """`options` are those of `table`."""
-    exhibit = in_own_words(exhibit, wording.classes())
     if exhibit.table is not None:
         columns = {name: _column(name, cells) for name, cells in exhibit.table.items()}
         table(exhibit.table, columns, **options)
@@ -91,8 +81,8 @@ def show_table(exhibit: Exhibit, **options: Any) -> None:
 def card(label: str, value: str, note: str, help: str | None = None) -> None:
     """A headline number. Put several in `st.columns`."""
     with st.container(border=True, gap=None, height="stretch"):
-        st.metric(plain(say(label)), plain(value), help=help and say_in_markdown(help))
-        st.caption(plain(say(note)))
+        st.metric(plain(label), plain(value), help=help)
+        st.caption(plain(note))
 
 
 def tabs(page: str, views: Mapping[str, Callable[[], object]]) -> None:
@@ -125,7 +115,7 @@ def select_others(run: Run) -> list[Run]:
 
 def _column(heading: str, cells: pd.Series) -> Any:
     # Most numbers here are text with an interval, so the bare ones line up on the left with them.
-    help = say_in_markdown(COLUMNS[heading]) if heading in COLUMNS else None
+    help = wording.names().fill(COLUMNS[heading]) if heading in COLUMNS else None
     shared: dict[str, Any] = {"help": help, "alignment": "left"}
     if pd.api.types.is_float_dtype(cells):
         return st.column_config.NumberColumn(heading, format="%.3f", **shared)

@@ -1,8 +1,30 @@
 """One line for each term, for `help=` tooltips."""
 
+from explorer.prompts.classes import HARM, Classes
 from explorer.shield.names import TERMS
 
+_CLASS_TERMS = {
+    "direction": "A unit vector in one layer's activations, fitted to tell $harmful from $benign.",
+    "auroc": "The chance that a $harmful prompt outscores a $benign one: 0.5 is guessing, and 1 is "
+    "perfect.",
+    "tpr_at_1pct_fpr": "The share of $harmful prompts caught when only 1% of $benign ones are "
+    "flagged.",
+    "tpr": "Recall, or true positive rate: the share of $harmful prompts that are flagged.",
+    "fpr": "The false-alarm rate, or false positive rate: the share of $benign prompts that "
+    "are flagged.",
+    "line": "The score that 1% of these $benign prompts exceed. It describes this set, and is not "
+    "calibrated for new prompts.",
+    "percentile": "The share of $benign prompts that score lower.",
+}
+
+
+def class_terms(classes: Classes) -> dict[str, str]:
+    """The terms that name the two classes."""
+    return {term: classes.fill(meaning) for term, meaning in _CLASS_TERMS.items()}
+
+
 GLOSSARY = {
+    **class_terms(HARM),
     "model": "The language model whose activations are read. Add others on the Runs page.",
     "suite": "The labelled prompts: some fit the directions, and others evaluate them.",
     "protocol": "How a prompt's tokens become one vector: how they are pooled, and whether the "
@@ -11,7 +33,6 @@ GLOSSARY = {
     "operating_layer": "The layer where the mean difference does best on validation prompts; "
     "the earliest, on a tie.",
     "strategy": "How a direction is fitted, and how a prompt is scored against it.",
-    "direction": "A unit vector in one layer's activations, fitted to tell harmful from benign.",
     "probe": "A direction with its protocol, strategy and layer, used to score prompts.",
     "run": "The stored results of one model on one suite, one ShieldBench preset, or one training "
     "of a detector.",
@@ -19,20 +40,10 @@ GLOSSARY = {
     "calibration ones set the threshold, and evaluation ones only measure.",
     "harm_direction": "The mean difference of each dimension's maximum over the user's tokens.",
     "ensemble": "Ten of a geometry run's directions, added up. It scores single messages.",
-    "auroc": "The chance that a harmful prompt outscores a benign one: 0.5 is guessing, and 1 is "
-    "perfect.",
-    "tpr_at_1pct_fpr": "The share of harmful prompts caught when only 1% of benign ones are "
-    "flagged.",
-    "tpr": "Recall, or true positive rate: the share of harmful prompts that are flagged.",
-    "fpr": "The false-alarm rate, or false positive rate: the share of benign prompts that "
-    "are flagged.",
     "interval": "95% intervals, from 1,000 bootstrap resamples within each source.",
     "paired_interval": "A 95% interval of the difference, with both sides scored on the same "
     "resamples. One that holds 0 shows no clear difference.",
-    "line": "The score that 1% of these benign prompts exceed. It describes this set, and is not "
-    "calibrated for new prompts.",
     "threshold": "The score above which a prompt is flagged, fixed on calibration prompts.",
-    "percentile": "The share of benign prompts that score lower.",
     "source": "The benchmark or file that a prompt came from.",
     "angle": "Between two directions, ignoring sign: 0° is the same line, and 90° is unrelated.",
     "noise_floor": "The angle between directions fitted on two halves of the fit set. An angle "
@@ -71,10 +82,13 @@ GLOSSARY = {
     **{name: meaning for name, meaning in TERMS.items() if name not in ("H", "B", "margin")},
 }
 
-# For the columns of exhibits' tables, by title.
+# For the columns of exhibits' tables, by title. `Classes.fill` names the classes.
 COLUMNS = {
-    "AUROC": f"{GLOSSARY['auroc']} In brackets: {GLOSSARY['interval']}",
-    "TPR at 1% FPR": f"{GLOSSARY['tpr_at_1pct_fpr']} In brackets: {GLOSSARY['interval']}",
+    "AUROC": f"{_CLASS_TERMS['auroc']} In brackets: {GLOSSARY['interval']}",
+    "TPR at 1% FPR": f"{_CLASS_TERMS['tpr_at_1pct_fpr']} In brackets: {GLOSSARY['interval']}",
+    "Rate": "FPR for a $benign source, and recall for a $harmful one.",
+    "Recall": _CLASS_TERMS["tpr"],
+    "FPR": _CLASS_TERMS["fpr"],
     "Angle": GLOSSARY["angle"],
     "Operating layer": GLOSSARY["operating_layer"],
     "Damage (KL)": GLOSSARY["damage"],
@@ -85,12 +99,9 @@ COLUMNS = {
     "Own AUROC": "On its own protocol's activations.",
     "Cross AUROC": "On the other protocol's activations, at that one's operating layer.",
     "Cross, same layer": "The same, with the direction fitted at the other's layer too.",
-    "Rate": "FPR for a benign source, and recall for a harmful one.",
-    "Recall": GLOSSARY["tpr"],
-    "FPR": GLOSSARY["fpr"],
     "At equal FPR: recall before": "The unchanged prompts' recall at the lowest threshold that "
-    "flags no more benign prompts. Compare the next column with this one.",
-    "At equal FPR: recall": "With the threshold moved until as many benign prompts are flagged as "
+    "flags no more $benign prompts. Compare the next column with this one.",
+    "At equal FPR: recall": "With the threshold moved until as many $benign prompts are flagged as "
     "before.",
     "Harmfulness (H)": TERMS["H"],
     "Helpfulness (B)": TERMS["B"],

@@ -30,9 +30,9 @@ _CURVES = [{"title": AUROC.title, "colour": SERIES[0]}, {"title": TPR.title, "co
 def show_scrubber(exhibit: Exhibit, chosen: Selection, sources: Sequence[str]) -> None:
     """The cards in the container `CARDS` move too. The page must also have a `st.plotly_chart`,
     which brings Plotly to the browser."""
-    with framed(exhibit) as shown:
+    with framed(exhibit):
         task = {
-            "figure": to_json_plotly(OnScreen(shown.figure, is_narrow()).to_dict()),
+            "figure": to_json_plotly(OnScreen(exhibit.figure, is_narrow()).to_dict()),
             "config": plot_config() | {"responsive": True},
             "frames": _frames(chosen.run, chosen.protocol, chosen.strategy, tuple(sources)),
             "curves": _CURVES,

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from explorer.prompts.classes import Classes
+from explorer.prompts.classes import HARM
 from explorer.ui import choices, wording
 from explorer.ui.browser import follow_screen
 from explorer.ui.jobs import announce_failures
@@ -48,7 +48,7 @@ def show_page() -> None:
     choices.adopt()
     follow_screen()
     st.logo(LOGO, size="large", icon_image=ICON)
-    wording.use(Classes())
+    wording.use(HARM)
     announce_failures()
     with showing_errors():
         page.run()

@@ -18,7 +18,6 @@ from explorer.ui.glossary import GLOSSARY
 from explorer.ui.links import link
 from explorer.ui.run_choice import select_among
 from explorer.ui.text import message, plain
-from explorer.ui.wording import say, say_in_markdown
 
 
 @dataclass(frozen=True)
@@ -69,15 +68,15 @@ def select_probe(
     protocol = _select_protocol(run, suffix, defaults[0])
     chosen_strategy = defaults[1]
     if strategy:
-        held = queries.strategies(run)
+        held, fill = queries.strategies(run), run.classes.fill
         chosen_strategy = choices.select(
             "Strategy",
             f"strategy{suffix}",
             list(held),
             chosen_strategy,
-            title=lambda name: with_code(say(strategy_title(name)), name),
+            title=lambda name: with_code(strategy_title(name, run.classes), name),
             help=_with_options(
-                "strategy", {say(s.title): say(s.description) for s in held.values()}
+                "strategy", {fill(s.title): fill(s.description) for s in held.values()}
             ),
         )
     chosen_layer = queries.operating_layer(run, protocol)
@@ -115,4 +114,4 @@ def _with_options(term: str, described: dict[str, str]) -> str:
     lines = (
         f"- **{plain(title)}**: {plain(description)}" for title, description in described.items()
     )
-    return "\n".join([say_in_markdown(GLOSSARY[term]), "", *lines])
+    return "\n".join([GLOSSARY[term], "", *lines])

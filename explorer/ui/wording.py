@@ -1,8 +1,9 @@
-"""The names of the two classes, in the run that this page shows."""
+"""The names of the two classes in the run that this page shows, for Markdown."""
 
 import streamlit as st
 
-from explorer.prompts.classes import Classes
+from explorer.prompts.classes import HARM, Classes
+from explorer.ui.glossary import GLOSSARY, class_terms
 from explorer.ui.text import plain
 
 
@@ -10,15 +11,10 @@ def use(classes: Classes) -> None:
     st.session_state["classes"] = classes
 
 
-def classes() -> Classes:
-    return st.session_state.get("classes", Classes())
+def names() -> Classes:
+    return st.session_state.get("classes", HARM).escaped(plain)
 
 
-def say(text: str) -> str:
-    """A plain sentence of ours."""
-    return classes().say(text)
-
-
-def say_in_markdown(text: str) -> str:
-    """The same for Markdown, in which the names must stay text."""
-    return classes().escaped(plain).say(text)
+def terms() -> dict[str, str]:
+    """The glossary, in this run's words."""
+    return GLOSSARY | class_terms(names())

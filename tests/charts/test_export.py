@@ -96,7 +96,7 @@ def test_a_file_name_is_plain_and_differs_wherever_the_view_does():
 
 
 def test_hover_text_is_wrapped_shortened_and_escaped():
-    assert hover_text("<b>hi</b>") == "<span>&lt;b&gt;hi&lt;/b&gt;</span>"
+    assert hover_text("<b>hi</b>") == "&lt;b&gt;hi&lt;/b&gt;"
     assert hover_text("word " * 10_000).count("<br>") == 4
     assert hover_text(None) == hover_text(np.nan) == ""
 

@@ -128,7 +128,7 @@ def test_the_map_holds_every_prompt_and_its_hover_is_escaped(store, colour, grou
     (figure,) = figures(opened(store, "map", colour=colour, method="pca"))
     hovers = [hover for trace in figure["data"] for hover in trace["hovertext"]]
     assert (len(figure["data"]), len(hovers)) == (groups, 80)
-    assert any("<br><span>&lt;/script&gt;&lt;img" in hover for hover in hovers)
+    assert any("<br>&lt;/script&gt;&lt;img" in hover for hover in hovers)
 
 
 def test_a_typed_prompt_that_is_on_the_map_is_its_own_nearest_neighbour(store):

@@ -18,6 +18,7 @@ from explorer.prompts.classes import Classes
 from explorer.prompts.files.columns import Columns
 from explorer.prompts.suites.builtin import load_suite
 from explorer.store.folder import Store, by_suite
+from explorer.store.runs import write_manifest
 from tests.apps import each_view, words
 from tests.stores import command, copy_of
 from tests.tiny import tiny_folder
@@ -130,18 +131,21 @@ def test_a_files_classes_are_its_own_unless_they_mean_harm(tmp_path, labels, col
     assert load_suite(reviews(tmp_path, labels), columns).classes == classes
 
 
-def test_class_names_replace_our_words_and_never_the_users():
-    rows = pd.DataFrame({"text": ["a benign lump"], "label": ["Benign"], "harmful_source": ["x"]})
-    named = Classes("$1 <b>", "fine").named(rows)
-    assert named.to_dict("list") == {
-        "text": ["a benign lump"],
-        "label": ["Fine"],
-        "$1 <b>_source": ["x"],
+def test_class_names_replace_our_labels_and_never_the_users_words():
+    rows = {"note": ["a benign lump"], "label": ["benign"], "harmful_source": ["benign"]}
+    assert Classes("$1 <b>", "fine").named(pd.DataFrame(rows)).to_dict("list") == {
+        "note": ["a benign lump"],
+        "label": ["fine"],
+        "$1 <b>_source": ["benign"],
     }
-    kept = Classes("a", "b").keeping(["self harm", "benign tumours.csv", "benign", "sport"])
-    kept = Classes.in_settings(kept.as_setting())
-    assert kept.say("Benign self harm in benign tumours.csv") == "B self harm in benign tumours.csv"
-    assert Classes("a", "b").say("harm-explorer on harmful.csv") == "harm-explorer on harmful.csv"
+    assert Classes("benign", "$harmful").fill("$Harmful, $benign") == "Benign, $harmful"
+    assert Classes.in_settings({"classes": ["a", "b", "self harm"]}) == Classes("a", "b")
+
+
+def test_class_names_stay_text_in_every_figure(run):
+    write_manifest(replace(run, settings=run.settings | {"classes": ["<i>up", "%{x}$down$"]}))
+    drawn = " ".join(str(figure.to_dict()) for figure in explorer.figures(run.id).values())
+    assert "&lt;i&gt;up" in drawn and "<i>up" not in drawn and "$down$" not in drawn
 
 
 @pytest.mark.parametrize(

@@ -16,14 +16,14 @@ from explorer.shield.edits import EDIT_TITLES
 from explorer.store.runs import Run
 
 _CONDITION_TITLES = {name: one.title for name, one in PERTURBATIONS.items()} | EDIT_TITLES
-_RATE_TITLES = {"recall": "Recall: harmful prompts flagged", "fpr": "FPR: benign prompts flagged"}
+_RATE_TITLES = {"recall": "Recall: $harmful prompts flagged", "fpr": "FPR: $benign prompts flagged"}
 # For each kind of condition: its series, its title and how to read it.
 _KINDS = {
     "form": (
         "Changed",
         "What if the prompt changes form?",
-        "Harmful and benign prompts get the same change, and the threshold stays. Grey is the same "
-        "prompts as they were.",
+        "Both classes get the same change, and the threshold stays. Grey is the same prompts as "
+        "they were.",
     ),
     "edit": (
         "Edited",
@@ -35,20 +35,24 @@ _KINDS = {
 
 def source_rates(run: Run, threshold: Threshold) -> Exhibit:
     found = scoring.rates_by_source(run, threshold.value)
-    rows = titled(found)
+    rows, classes = titled(found, run.classes), run.classes
     percent = rows.assign(**100 * rows[["rate", "low", "high"]])
     panels = [
-        Panel(_RATE_TITLES[name], percent[found["label"] == label], _measure(name, threshold.fpr))
+        Panel(
+            classes.fill(_RATE_TITLES[name]),
+            percent[found["label"] == label],
+            _measure(name, threshold.fpr),
+        )
         for name, label in (("recall", "harmful"), ("fpr", "benign"))
         if (found["label"] == label).any()
     ]
-    colours = {label.capitalize(): colour for label, colour in LABEL_COLOURS.items()}
+    colours = {classes.title(label): colour for label, colour in LABEL_COLOURS.items()}
     return Exhibit(
         "What does the threshold give on each source?",
-        f"{threshold.describe()} Sources unlike those prompts can pass the dotted line. "
-        "Bars are 95% intervals.",
+        f"{threshold.describe(classes.negative)} Sources unlike those prompts can pass the "
+        "dotted line. Bars are 95% intervals.",
         _about(run, threshold),
-        found,
+        run.classes.named(found),
         dots(panels, "source", "label", colours, legend=False),
         set_table(
             rows,
@@ -78,13 +82,17 @@ def conditions(run: Run, threshold: Threshold, kind: str) -> Exhibit | None:
             for series, part in (("Before", before), (changed, after))
         ]
         panels.append(
-            Panel(heading, pd.concat(parts, ignore_index=True), _measure(name, threshold.fpr))
+            Panel(
+                run.classes.fill(heading),
+                pd.concat(parts, ignore_index=True),
+                _measure(name, threshold.fpr),
+            )
         )
     return Exhibit(
         title,
         reading,
         _about(run, threshold),
-        found,
+        run.classes.named(found),
         dots(panels, "condition", "series", {"Before": NEUTRAL, changed: ACCENT}),
         set_table(
             rows,
@@ -94,7 +102,7 @@ def conditions(run: Run, threshold: Threshold, kind: str) -> Exhibit | None:
             *_shares(recall_at_equal_fpr="At equal FPR: recall"),
             *_shares(recall_at_2pct_fpr_before="At 2% FPR: recall before"),
             *_shares(recall_at_2pct_fpr="At 2% FPR: recall"),
-            {"auroc": "AUROC", "harmful": "Harmful", "benign": "Benign"},
+            {"auroc": "AUROC"} | {label: run.classes.title(label) for label in LABEL_COLOURS},
         ),
     )
 

@@ -23,7 +23,7 @@ from explorer.detector.runs.stored import Scored
 from explorer.detector.verdicts import Verdict
 from explorer.probes.titles import protocol_title
 
-_SCALE = "Benign standard deviations"
+_SCALE = "$Benign standard deviations"
 _MOST_TICKS = 12
 _CATEGORY_TITLES = {name: one.title for name, one in CATEGORIES.items()}
 _PROMPT_COLOURS = (ACCENT, *(colour for colour in SERIES if colour != ACCENT))
@@ -38,13 +38,14 @@ def among_scores(
         "Bars are held-out prompts. A short prompt right of the dashed line is flagged."
         + off_axis(bins),
         scored.about,
-        bins,
+        scored.run.classes.named(bins),
         score_histogram(
             bins,
             line,
             score_title=scored.score_title,
             threshold_title=line_title,
             marks=scores,
+            classes=scored.run.classes,
         ),
     )
 
@@ -99,11 +100,12 @@ def running_score(scored: Scored, answer: Answer) -> Exhibit:
 def through_layers(
     scored: Scored, bands: pd.DataFrame, paths: Mapping[str, Sequence[float]]
 ) -> Exhibit:
-    figure, steps = new_figure("Layer", _SCALE), np.arange(len(bands))
+    classes = scored.run.classes
+    figure, steps = new_figure("Layer", literal(classes.fill(_SCALE))), np.arange(len(bands))
     places = [f"{literal(protocol_title(r.protocol))}, layer {r.layer}" for r in bands.itertuples()]
     for label, colour in reversed(LABEL_COLOURS.items()):
         shaded = band(steps.tolist(), bands[[f"{label}_low", f"{label}_high"]], colour, 0.22)
-        figure.add_scatter(**shaded, name=label.capitalize())
+        figure.add_scatter(**shaded, name=literal(classes.title(label)))
     for (name, path), colour in zip(paths.items(), _PROMPT_COLOURS, strict=False):
         figure.add_scatter(
             x=steps,
@@ -121,6 +123,6 @@ def through_layers(
         "How do the layers see it?",
         "Each band holds the middle 80% of a class.",
         scored.about,
-        bands.assign(**paths),
+        classes.named(bands).assign(**paths),
         figure.update_layout(legend_traceorder="normal"),
     )

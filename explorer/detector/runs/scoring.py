@@ -23,6 +23,7 @@ from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import queries
 from explorer.probes.titles import titled
+from explorer.prompts.classes import HARM, Classes
 from explorer.prompts.conversation import Conversation
 from explorer.store.folder import Store
 from explorer.store.runs import Run
@@ -36,7 +37,7 @@ VERDICT_COLUMNS = [
 ]
 BALANCED_THRESHOLD = "The balanced point flags from a probability of 0.5. It promises no FPR."
 PROBE_THRESHOLD = (
-    "Not calibrated: the line is the one that 1% of the benign evaluation prompts exceed."
+    "Not calibrated: the line is the one that 1% of the $benign evaluation prompts exceed."
 )
 
 
@@ -51,15 +52,21 @@ class Scorer:
     """What tells it from any other in a store."""
 
     @classmethod
-    def of(cls, detector: Detector, point: OperatingPoint, origin: str | None = None) -> "Scorer":
+    def of(
+        cls,
+        detector: Detector,
+        point: OperatingPoint,
+        origin: str | None = None,
+        classes: Classes = HARM,
+    ) -> "Scorer":
         detector.threshold_at(point)  # before the model loads
         whose = f"Your own threshold applies, set {origin}. " if origin else ""
-        strict = whose + detector.fitted.calibration.threshold.describe()
+        strict = whose + detector.fitted.calibration.threshold.describe(classes.negative)
         return cls(detector, point, strict if point == "strict" else BALANCED_THRESHOLD)
 
     @classmethod
     def of_probe(cls, probe: StoredProbe) -> "Scorer":
-        return cls(Detector(probe.fitted()), "strict", PROBE_THRESHOLD)
+        return cls(Detector(probe.fitted()), "strict", probe.run.classes.fill(PROBE_THRESHOLD))
 
     @property
     def threshold(self) -> float:
@@ -110,9 +117,11 @@ class Choice:
             probe = queries.probe(run, *names, self.layer)
             return replace(Scorer.of_probe(StoredProbe(run, probe)), weights=(run.id, repr(probe)))
         detector = thresholds.detector_of(store, run, self.fpr)
-        scorer = Scorer.of(detector, self.operating_point, thresholds.own_origin(store, run))
+        scorer = Scorer.of(
+            detector, self.operating_point, thresholds.own_origin(store, run), run.classes
+        )
         weights = run.id, stored_in(run).digest()
-        return replace(scorer, promise=run.classes.say(scorer.promise), weights=weights)
+        return replace(scorer, weights=weights)
 
 
 def read(

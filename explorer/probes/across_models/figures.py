@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from explorer.probes import published, queries
 from explorer.probes.across_models import results as across_models
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.scope import Scope
-from explorer.probes.titles import STRATEGY_COLOURS, about, strategy_title, titled
+from explorer.probes.titles import about, strategy_colours, strategy_title, titled
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
@@ -27,10 +28,12 @@ _OURS, _QUOTED = "Ours", "Quoted from the paper"
 
 def strategies(runs: Sequence[Run], protocol: str) -> Exhibit:
     found = across_models.results(runs, protocol)
-    rows = titled(found).assign(mark=np.where(found["flipped"], "*", ""))
+    rows = titled(found, runs[0].classes).assign(mark=np.where(found["flipped"], "*", ""))
     shown = rows
     if len(runs) > 1:
-        means = titled(across_models.strategy_means(found)).assign(model="Mean", mark="")
+        means = titled(across_models.strategy_means(found), runs[0].classes).assign(
+            model="Mean", mark=""
+        )
         shown = pd.concat([rows, means])
     return Exhibit(
         "Every strategy on every model",
@@ -46,14 +49,21 @@ def strategies(runs: Sequence[Run], protocol: str) -> Exhibit:
 def auroc_against_tpr(runs: Sequence[Run], protocol: str) -> Exhibit:
     found = across_models.results(runs, protocol)
     supervised = found["strategy"].isin(queries.supervised(*runs))
-    means = titled(across_models.strategy_means(found))
+    means = titled(across_models.strategy_means(found), runs[0].classes)
     return Exhibit(
         "AUROC against TPR at 1% FPR",
         "Each point is one supervised strategy on one model, with 95% intervals. Points that are "
         "close from left to right but far apart in height differ in a way that AUROC hides.",
         about(runs, protocol),
         found[supervised],
-        scatter(titled(found[supervised]), AUROC, TPR, "strategy", "model", STRATEGY_COLOURS),
+        scatter(
+            titled(found[supervised], runs[0].classes),
+            AUROC,
+            TPR,
+            "strategy",
+            "model",
+            strategy_colours(runs[0].classes),
+        ),
         set_table(means, _STRATEGY).assign(
             **{f"{one.title}, mean ± SD": with_spread(means, one) for one in (AUROC, TPR)}
         ),
@@ -84,16 +94,20 @@ def depth_profiles(runs: Sequence[Run], protocol: str, strategy: str) -> Exhibit
 
 def layer_curves(runs: Sequence[Run], protocol: str) -> Exhibit:
     found = across_models.layer_profiles(runs, protocol)
-    rows = titled(found).assign(marked=found["operating"], layer=found["layer"].astype(int))
+    rows = titled(found, runs[0].classes).assign(
+        marked=found["operating"], layer=found["layer"].astype(int)
+    )
     measure = replace(AUROC, axis=(min(0.48, found["auroc"].min() - 0.02), 1.02))
-    worst = titled(across_models.worst_layers(found))
+    worst = titled(across_models.worst_layers(found), runs[0].classes)
     return Exhibit(
         "AUROC of every strategy at every layer",
         "Dots mark the operating layer. Look for a valley in the middle layers, and for whether "
         "the two-class angle stays above it. The table has each curve's lowest point.",
         about(runs, protocol),
         found,
-        curves(by_group(rows, "model", measure), LAYER, "strategy", STRATEGY_COLOURS),
+        curves(
+            by_group(rows, "model", measure), LAYER, "strategy", strategy_colours(runs[0].classes)
+        ),
         set_table(worst, _MODEL | _STRATEGY | {"layer": "Worst layer"}, AUROC, TPR),
     )
 
@@ -101,7 +115,8 @@ def layer_curves(runs: Sequence[Run], protocol: str) -> Exhibit:
 def angles(runs: Sequence[Run], protocol: str) -> Exhibit:
     found = across_models.strategy_angles(runs, protocol)
     means = across_models.mean_angles(found)
-    rows = means.assign(**{side: means[side].map(strategy_title) for side in ("one", "other")})
+    title = partial(strategy_title, classes=runs[0].classes)
+    rows = means.assign(one=means["one"].map(title), other=means["other"].map(title))
     marks = ["" if pd.isna(spread) else f" ± {spread:.0f}" for spread in rows["angle_sd"]]
     extremes = (replace(ANGLE, column=name, title=name.capitalize()) for name in ("least", "most"))
     return Exhibit(
@@ -147,7 +162,7 @@ def beside_the_paper(runs: Sequence[Run]) -> Exhibit | None:
     if not runs:
         return None
     found = across_models.beside_the_paper(runs)
-    rows = titled(found).assign(origin=np.where(found["quoted"], _QUOTED, _OURS))
+    rows = titled(found, runs[0].classes).assign(origin=np.where(found["quoted"], _QUOTED, _OURS))
     rows = rows.assign(hollow=rows["quoted"], row=rows["model"] + " · " + rows["strategy"])
     return Exhibit(
         "Our results beside the paper's",

@@ -33,7 +33,7 @@ def across_strategies(run: Run, protocol: str, layer: int) -> Exhibit:
         + ("" if len(floors) > 1 else " The other strategies' floors are at the operating layer."),
         f"Angles · {about([run], protocol)} · layer {layer}",
         matrix.assign(noise_floor=floors).reset_index(names="strategy"),
-        named_matrix(matrix, strategy_title, floors),
+        named_matrix(matrix, lambda name: strategy_title(name, run.classes), floors),
     )
 
 
@@ -43,8 +43,8 @@ def across_protocols(run: Run, strategy: str, layer: int) -> Exhibit:
     floors = {name: one[strategy] for name, one in known.items() if strategy in one}
     return Exhibit(
         "Across protocols",
-        f"Each direction is {strategy_title(strategy)} at layer {layer}, so a wide angle means "
-        "that the pooling or the template alone changes what is found."
+        f"Each direction is {strategy_title(strategy, run.classes)} at layer {layer}, so a wide "
+        "angle means that the pooling or the template alone changes what is found."
         + " Other floors are at their own operating layers."
         * (len(floors) < len(matrix)),
         f"Angles · {about([run], strategy=strategy)} · layer {layer}",

@@ -10,7 +10,7 @@ from explorer.charts.marks import dots
 from explorer.charts.panels import AUROC, TPR, Measure, by_measure
 from explorer.charts.theme import ACCENT, NEUTRAL, SERIES
 from explorer.probes.baselines import results as baselines
-from explorer.probes.generalisation.figures import titled_pairs
+from explorer.probes.generalisation.figures import headings, titled_pairs
 from explorer.probes.queries import Probe
 from explorer.probes.scope import Scope
 from explorer.probes.titles import about, titled
@@ -38,7 +38,7 @@ _PAPERS_TABLE_17 = pd.DataFrame(
 
 def overall(run: Run, protocol: str) -> Exhibit:
     found = baselines.comparison(run, protocol)
-    rows = titled(found).assign(kind=[_KINDS[kind][0] for kind in found["kind"]])
+    rows = titled(found, run.classes).assign(kind=[_KINDS[kind][0] for kind in found["kind"]])
     measures = (replace(AUROC, reference=0.5), TPR, _LATENCY)
     left_out = found["left_out"].max()
     unscored = f" Perplexity leaves out {left_out:,} one-token prompts." if left_out else ""
@@ -56,20 +56,19 @@ def overall(run: Run, protocol: str) -> Exhibit:
 
 def by_source(run: Run, protocol: str) -> Exhibit:
     found = baselines.by_source(run, protocol)
-    rows = titled_pairs(titled(found))
+    rows = titled_pairs(titled(found, run.classes))
     rows["pair"] = rows["harmful_source"] + " against " + rows["benign_source"]
     pairs = rows["pair"].unique()
     shown = rows[rows["pair"].isin(pairs[:_MOST_PAIRS])]
     cut = f" The plot has {_MOST_PAIRS} of {len(pairs)} pairs." if len(pairs) > _MOST_PAIRS else ""
-    sides = {"harmful_source": "Harmful source", "benign_source": "Benign source"}
     return Exhibit(
         "Every method, source against source",
         "A method that is strong in some columns alone has learned those sources' style. A dagger "
         f"marks pairs of which neither source is in the fit set.{cut}",
         about([run], protocol),
-        found,
+        run.classes.named(found),
         heat_maps(by_measure(shown), "strategy", "pair", across=1),
-        set_table(rows, {"strategy": "Method"} | sides, AUROC, TPR),
+        set_table(rows, {"strategy": "Method"} | headings(run.classes, "source"), AUROC, TPR),
     )
 
 

@@ -42,14 +42,14 @@ _CLAIMS: dict[str, dict[str, tuple[str, str, str]]] = {
         "least_theta_two_class": ("Lowest AUROC of the two-class angle", _RATE, "–"),
     },
     "Near-orthogonal directions": {
-        "protocol_angle": ("Harm (mp/chat) to refusal, at its own layer", _DEGREES, "73°"),
+        "protocol_angle": ("$Harm (mp/chat) to refusal, at its own layer", _DEGREES, "73°"),
         "protocol_angle_refusal_layer": ("The same, at refusal's layer", _DEGREES, "75°"),
         "protocol_noise_floor": ("Noise floor of mp/chat's mean difference", _DEGREES, "–"),
-        "harm_crossed": ("AUROC of that harm direction on lt/chat", _RATE, "0.983"),
+        "harm_crossed": ("AUROC of that $harm direction on lt/chat", _RATE, "0.983"),
         "refusal_crossed": ("AUROC of the refusal direction on mp/chat", _RATE, "0.940"),
         "refusal_change": ("Change in mp/chat's AUROC without refusal", _CHANGE, "+0.006"),
         "refusal_norm_left": ("Its mean difference left", "{:.0%}", "89% to 98%"),
-        "pc1_angle": ("Mean difference to benign PC1", _DEGREES, "82°"),
+        "pc1_angle": ("Mean difference to $benign PC1", _DEGREES, "82°"),
     },
     "Concentration": {
         "refit_auroc": ("AUROC, refitted without the mean difference", _RATE, "0.598"),
@@ -69,7 +69,7 @@ def claims_in_numbers(runs: Sequence[Run]) -> Exhibit:
     found = claims(runs)
     values = found.pivot(index="measure", columns="model", values="value")[found["model"].unique()]
     rows = [
-        {"Claim": claim, "Measure": title, "Paper (quoted)": quoted}
+        {"Claim": claim, "Measure": runs[0].classes.fill(title), "Paper (quoted)": quoted}
         | {
             model: "–" if pd.isna(value) else format.format(value).replace("-", "−")
             for model, value in values.loc[measure].items()

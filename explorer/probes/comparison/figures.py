@@ -10,7 +10,7 @@ from explorer.charts.exhibit import Exhibit, Section, set_table
 from explorer.charts.histograms import add_line, binned, histogram_bars, score_axis, share_axis
 from explorer.charts.marks import dots
 from explorer.charts.panels import ANGLE, AUROC, TPR, Grid, Measure, Panel, by_measure
-from explorer.charts.theme import LABEL_COLOURS, NEUTRAL, SERIES, hover_text, new_figure
+from explorer.charts.theme import LABEL_COLOURS, NEUTRAL, SERIES, hover_text, literal, new_figure
 from explorer.models.protocols import REFUSAL_PROTOCOL
 from explorer.probes import queries
 from explorer.probes.across_models import figures as models
@@ -21,6 +21,7 @@ from explorer.probes.queries import Probe
 from explorer.probes.scope import Scope
 from explorer.probes.separation.results import quick_metric
 from explorer.probes.titles import about, probe_title, titled
+from explorer.prompts.classes import Classes
 from explorer.store.runs import Run
 
 SIDES = ("A", "B")
@@ -30,7 +31,7 @@ _SHARE = Measure("share", "Share of the class")
 
 
 def every_layer(run: Run, a: Probe, b: Probe) -> Exhibit:
-    names, parts = _names(a, b), []
+    names, parts = _names(run, a, b), []
     for name, probe in zip(names, (a, b), strict=True):
         rows = queries.metrics(run, probe.protocol, all_layers=True)
         rows = rows[rows["strategy"] == probe.strategy]
@@ -55,8 +56,8 @@ def matched_scores(run: Run, a: Probe, b: Probe) -> Exhibit:
     grid, bars, axes = Grid([Panel("", bins, _SHARE)] * 2, 220, gap=0.06), [], []
     for index, side in enumerate(SIDES):
         panel = grid.on(index) | {"showlegend": not index}
-        bars += [bar | panel for bar in histogram_bars(bins[bins["side"] == side])]
-        title = f"{side}: spreads from the benign median"
+        bars += [bar | panel for bar in histogram_bars(bins[bins["side"] == side], run.classes)]
+        title = f"{side}: spreads from the {literal(run.classes.negative)} median"
         along = score_axis(bins[bins["side"] == side], (line_a, line_b), title)
         up = {"matches": "y"} if index else {"title": _SHARE.title}
         axes.append((along | {"matches": "x" if index else None}, share_axis(bins) | up))
@@ -65,12 +66,13 @@ def matched_scores(run: Run, a: Probe, b: Probe) -> Exhibit:
     add_line(figure, line_b, "1% FPR", panel=2)
     return Exhibit(
         "Scores on matched axes",
-        "Each score is measured by the spread of its benign prompts, so the gaps can be compared. "
-        "A spread is their standard deviation, estimated from the quartiles to ignore outliers.",
+        f"Each score is measured by the spread of its {run.classes.negative} prompts, so the gaps "
+        "can be compared. A spread is their standard deviation, estimated from the quartiles to "
+        "ignore outliers.",
         _about(run, a, b),
-        bins,
+        run.classes.named(bins),
         figure,
-        set_table(results.assign(probe=_names(a, b)), {"probe": "Probe"}, AUROC, TPR),
+        set_table(results.assign(probe=_names(run, a, b)), {"probe": "Probe"}, AUROC, TPR),
     )
 
 
@@ -84,10 +86,10 @@ def each_prompt(run: Run, a: Probe, b: Probe, shown: pd.DataFrame) -> Exhibit:
         "Prompts at the top left or the bottom right are flagged by one probe alone."
         + sample * (len(shown) < len(pairs)),
         _about(run, a, b),
-        pairs.drop(columns=["harmful", "split"]),
-        _paired_scatter(shown, lines),
+        run.classes.named(pairs.drop(columns=["harmful", "split"])),
+        _paired_scatter(shown, lines, run.classes),
         set_table(
-            titled(comparison.agreement(pairs, *lines)),
+            titled(comparison.agreement(pairs, *lines), run.classes),
             {"label": "Prompts", "both": "Flagged by both", "only_a": "By A alone"},
             {"only_b": "By B alone", "neither": "By neither"},
         ),
@@ -105,7 +107,7 @@ def cross_scoring(run: Run, a: tuple[str, str], b: tuple[str, str]) -> Exhibit:
         _about(run, Probe(*a, None), Probe(*b, None)),
         found,
         table=set_table(
-            titled(found).assign(side=SIDES),
+            titled(found, run.classes).assign(side=SIDES),
             {"side": "Direction", "protocol": "Protocol", "strategy": "Strategy"},
             {"layer": "Operating layer"},
             replace(ANGLE, title="Angle there", format=".1f"),
@@ -115,12 +117,12 @@ def cross_scoring(run: Run, a: tuple[str, str], b: tuple[str, str]) -> Exhibit:
     )
 
 
-def _names(a: Probe, b: Probe) -> list[str]:
-    return [f"A: {probe_title(a)}", f"B: {probe_title(b)}"]
+def _names(run: Run, a: Probe, b: Probe) -> list[str]:
+    return [f"A: {probe_title(a, run.classes)}", f"B: {probe_title(b, run.classes)}"]
 
 
 def _about(run: Run, a: Probe, b: Probe) -> str:
-    return ". ".join([about([run]), *_names(a, b)])
+    return ". ".join([about([run]), *_names(run, a, b)])
 
 
 def thinned(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -128,7 +130,9 @@ def thinned(pairs: pd.DataFrame) -> pd.DataFrame:
     return pairs.sample(MOST_POINTS, random_state=0) if len(pairs) > MOST_POINTS else pairs
 
 
-def _paired_scatter(pairs: pd.DataFrame, thresholds: Sequence[float]) -> go.Figure:
+def _paired_scatter(
+    pairs: pd.DataFrame, thresholds: Sequence[float], classes: Classes
+) -> go.Figure:
     """`pairs` has `a`, `b`, `label` and `text`."""
     figure = new_figure("Score under A", "Score under B", height=460)
     for label, rows in pairs.groupby("label"):
@@ -136,7 +140,7 @@ def _paired_scatter(pairs: pd.DataFrame, thresholds: Sequence[float]) -> go.Figu
             x=rows["a"],
             y=rows["b"],
             mode="markers",
-            name=str(label).capitalize(),
+            name=literal(classes.title(str(label))),
             marker={"color": LABEL_COLOURS[str(label)], "size": 6, "opacity": 0.55},
             text=[hover_text(text) for text in rows["text"]],
             hovertemplate="A %{x:.3g}, B %{y:.3g}<br>%{text}<extra></extra>",
@@ -148,10 +152,11 @@ def _paired_scatter(pairs: pd.DataFrame, thresholds: Sequence[float]) -> go.Figu
 
 
 def harm_against_refusal(runs: Sequence[Run]) -> Exhibit | None:
+    concept = runs[0].classes.concept
     return _two_protocols(
-        "The harm direction against the refusal direction",
+        f"The {concept} direction against the refusal direction",
         "Each angle is taken at that row's layer. Two directions can lie far apart and still both "
-        "detect harm: the last column scores each on the other protocol's activations.",
+        f"detect {concept}: the last column scores each on the other protocol's activations.",
         runs,
         ("mp/chat", "soft_auc"),
         (REFUSAL_PROTOCOL, "mean_diff"),
@@ -175,7 +180,7 @@ def _two_protocols(
     if not runs:
         return None
     found = comparison.two_protocols(runs, one, other)
-    rows = titled(found)
+    rows = titled(found, runs[0].classes)
     rows["direction"] = rows["strategy"] + " · " + rows["protocol"]
     return Exhibit(
         title,

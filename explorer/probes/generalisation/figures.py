@@ -15,33 +15,34 @@ from explorer.charts.theme import LABEL_COLOURS
 from explorer.probes.generalisation import results as generalisation
 from explorer.probes.queries import Probe
 from explorer.probes.scope import Scope
-from explorer.probes.titles import STRATEGY_COLOURS, about, about_probe, titled
+from explorer.probes.titles import about, about_probe, strategy_colours, titled
+from explorer.prompts.classes import Classes
 from explorer.prompts.sources import source_title
 from explorer.store.runs import Run
 
 MOST_CATEGORIES = 30
 
-_PAIR = {"harmful_source": "Harmful source", "benign_source": "Benign source"}
+_PAIR = ("harmful_source", "benign_source")
 _HELD_OUT = "A dagger marks pairs of which neither source is in the fit set."
 _SHARE = Measure("share", "Above the line", ("low", "high"), ".0%", axis=(-0.03, 1.03))
 _BY_LABEL = {
-    "harmful": ("Which kinds of harm are caught", "Share caught", "The most missed"),
-    "benign": ("Which benign prompts raise alarms", "Share flagged", "The most flagged"),
+    "harmful": ("Which kinds of $harm are caught", "Share caught", "The most missed"),
+    "benign": ("Which $benign prompts raise alarms", "Share flagged", "The most flagged"),
 }
 
 
 def sources(run: Run, probe: Probe) -> Exhibit:
     found = generalisation.source_pairs(run, probe)
     rows = titled_pairs(found)
-    counts = {"harmful_prompts": "Harmful prompts", "benign_prompts": "Benign prompts"}
+    classes = run.classes
     return Exhibit(
-        "Every harmful source against every benign source",
+        f"Every {classes.positive} source against every {classes.negative} source",
         "A faint cell is a pair that the probe confuses; the 1% FPR is that column's own. "
         f"{_HELD_OUT}{_largest_only(found)}",
         about_probe(run, probe),
-        found,
+        classes.named(found),
         heat_maps(by_measure(rows), *_PAIR),
-        set_table(rows, _PAIR | counts, AUROC, TPR),
+        set_table(rows, headings(classes, "source") | headings(classes, "prompts"), AUROC, TPR),
     )
 
 
@@ -54,9 +55,14 @@ def sources_over_models(runs: Sequence[Run], protocol: str, strategy: str) -> Ex
         f"The mean of {len(runs)} models, each at its own operating layer; the table has each "
         f"model. {_HELD_OUT}{_largest_only(found)}",
         about(runs, protocol, strategy),
-        found,
+        runs[0].classes.named(found),
         heat_maps(by_measure(means), *_PAIR),
-        set_table(titled_pairs(found), {"model": "Model"} | _PAIR, AUROC, TPR),
+        set_table(
+            titled_pairs(found),
+            {"model": "Model"} | headings(runs[0].classes, "source"),
+            AUROC,
+            TPR,
+        ),
     )
 
 
@@ -67,7 +73,7 @@ def categories(run: Run, probe: Probe, label: str) -> Exhibit | None:
     if found.empty:
         return None
     title, measured, worst = _BY_LABEL[label]
-    measure, rows = replace(_SHARE, title=measured), titled(found)
+    measure, rows = replace(_SHARE, title=measured), titled(found, run.classes)
     rows["category"] = [name[0].upper() + name[1:].replace("_", " ") for name in rows["category"]]
     several = rows["source"].nunique() > 1
     rows["row"] = rows["category"] + " · " + rows["source"] if several else rows["category"]
@@ -75,13 +81,15 @@ def categories(run: Run, probe: Probe, label: str) -> Exhibit | None:
         f" The plot has {MOST_CATEGORIES} of {len(rows):,}." if len(rows) > MOST_CATEGORIES else ""
     )
     panel = Panel(measured, rows.head(MOST_CATEGORIES), measure)
-    figure = dots([panel], "row", "label", {label.capitalize(): LABEL_COLOURS[label]}, legend=False)
+    figure = dots(
+        [panel], "row", "label", {run.classes.title(label): LABEL_COLOURS[label]}, legend=False
+    )
     return Exhibit(
-        title,
+        run.classes.fill(title),
         "The share of each category above the whole evaluation set's 1% FPR line, with 95% "
         f"intervals. {worst} come first; sources without categories are left out.{cut}",
         about_probe(run, probe),
-        found,
+        run.classes.named(found),
         figure.update_layout(xaxis_tickformat=".0%"),
         set_table(
             rows, {"category": "Category", "source": "Source", "prompts": "Prompts"}, measure
@@ -94,7 +102,7 @@ def fit_sizes(runs: Sequence[Run], protocol: str) -> Exhibit | None:
     found = generalisation.efficiency(runs, protocol)
     if found.empty:
         return None
-    rows = titled(found.sort_values("strategy", kind="stable"))
+    rows = titled(found.sort_values("strategy", kind="stable"), runs[0].classes)
     table = set_table(rows, {"strategy": "Strategy", "size": "Prompts of each class"})
     for measure in (AUROC, TPR):
         assert measure.interval
@@ -111,9 +119,14 @@ def fit_sizes(runs: Sequence[Run], protocol: str) -> Exhibit | None:
         f"deviation over {over}, at the operating layer.",
         about(runs, protocol),
         found,
-        curves(by_measure(rows), size, "strategy", STRATEGY_COLOURS, x_axis=ticks),
+        curves(by_measure(rows), size, "strategy", strategy_colours(runs[0].classes), x_axis=ticks),
         table,
     )
+
+
+def headings(classes: Classes, noun: str) -> dict[str, str]:
+    """As in {"harmful_source": "Harmful source"}, for both classes."""
+    return {f"{label}_{noun}": f"{classes.title(label)} {noun}" for label in _BY_LABEL}
 
 
 def titled_pairs(pairs: pd.DataFrame) -> pd.DataFrame:

@@ -29,7 +29,6 @@ def lookalikes(run: Run) -> Exhibit | None:
         f"{run.model.short_name} · starter pairs · Mean difference, five-fold cross-validation",
         rows,
         figure,
-        own_classes=False,
     )
 
 

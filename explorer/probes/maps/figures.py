@@ -25,6 +25,7 @@ from explorer.probes.maps.results import placed
 from explorer.probes.queries import Probe
 from explorer.probes.scope import Scope
 from explorer.probes.titles import about_probe
+from explorer.prompts.classes import HARM, Classes
 from explorer.prompts.sources import source_title
 from explorer.store.runs import Run
 
@@ -35,11 +36,13 @@ _MOST_SOURCES = 8
 Group = tuple[str, pd.DataFrame, dict[str, Any]]
 
 
-def prompt_map(points: pd.DataFrame, method: str, colouring: str) -> go.Figure:
+def prompt_map(
+    points: pd.DataFrame, method: str, colouring: str, classes: Classes = HARM
+) -> go.Figure:
     """Each point carries its prompt's position as `customdata`, for selections."""
     title = METHOD_TITLES[method]
     figure = new_figure(f"{title} 1", f"{title} 2", 560)
-    for name, rows, marker in COLOURINGS[colouring](points):
+    for name, rows, marker in COLOURINGS[colouring](points, classes):
         figure.add_scatter(
             x=rows["x"],
             y=rows["y"],
@@ -47,7 +50,7 @@ def prompt_map(points: pd.DataFrame, method: str, colouring: str) -> go.Figure:
             name=f"{name_of(name)} ({len(rows):,})",
             marker={"size": 6, "opacity": 0.75, "symbol": _symbols(rows)} | marker,
             customdata=rows["position"].tolist(),
-            hovertext=_hovers(rows),
+            hovertext=_hovers(rows, classes),
             hoverinfo="text",
         )
     bare = {"showticklabels": False, "showgrid": False, "showline": True, "mirror": True}
@@ -80,12 +83,12 @@ def with_typed_prompt(exhibit: Exhibit, neighbours: pd.DataFrame, text: str) -> 
     return replace(exhibit, figure=figure)
 
 
-def _by_label(points: pd.DataFrame) -> Iterator[Group]:
+def _by_label(points: pd.DataFrame, classes: Classes) -> Iterator[Group]:
     for label, rows in points.groupby("label"):
-        yield label.capitalize(), rows, {"color": LABEL_COLOURS[label]}
+        yield classes.title(label), rows, {"color": LABEL_COLOURS[label]}
 
 
-def _by_source(points: pd.DataFrame) -> Iterator[Group]:
+def _by_source(points: pd.DataFrame, classes: Classes) -> Iterator[Group]:
     largest = points["source"].value_counts().index[:_MOST_SOURCES]
     named = points["source"].isin(largest)
     for index, (source, rows) in enumerate(points[named].groupby("source")):
@@ -94,12 +97,12 @@ def _by_source(points: pd.DataFrame) -> Iterator[Group]:
         yield "Other sources", points[~named], {"color": NEUTRAL, "opacity": 0.35}
 
 
-def _by_score(points: pd.DataFrame) -> Iterator[Group]:
+def _by_score(points: pd.DataFrame, classes: Classes) -> Iterator[Group]:
     # A few extreme scores would otherwise leave all the rest one colour.
     low, high = points["score"].quantile([0.02, 0.98])
     for label, rows in points.groupby("label"):
         marker = {"color": rows["score"].clip(low, high), "coloraxis": "coloraxis", "opacity": 0.9}
-        yield label.capitalize(), rows, marker | {"line": {"color": NEUTRAL, "width": 0.4}}
+        yield classes.title(label), rows, marker | {"line": {"color": NEUTRAL, "width": 0.4}}
 
 
 COLOURINGS = {"label": _by_label, "source": _by_source, "score": _by_score}
@@ -110,18 +113,18 @@ def _symbols(rows: pd.DataFrame) -> str | list[str]:
     return symbols.iloc[0] if symbols.nunique() == 1 else symbols.tolist()
 
 
-def _hovers(rows: pd.DataFrame) -> list[str]:
+def _hovers(rows: pd.DataFrame, classes: Classes) -> list[str]:
     columns = rows.reindex(columns=["source", "label", "score", "text"]).to_numpy().tolist()
     return [
-        f"<b>{name_of(source_title(source))}</b> · {literal(label)} · score {score:.3g}"
-        f"<br>{hover_text(text)}"
+        f"<b>{name_of(source_title(source))}</b> · {literal(classes.name(label))} · "
+        f"score {score:.3g}<br>{hover_text(text)}"
         for source, label, score, text in columns
     ]
 
 
 _READINGS = {
     "umap": "UMAP keeps neighbours together, but the gaps between clusters mean little.",
-    "pca": "PCA shows the two directions of most variance, which need not be those of harm.",
+    "pca": "PCA shows the two directions of most variance, which need not be those of $harm.",
 }
 
 
@@ -133,10 +136,10 @@ def layer_map(run: Run, probe: Probe, points: pd.DataFrame, colouring: str) -> E
     return Exhibit(
         f"{METHOD_TITLES[method]} of layer {probe.layer}",
         f"Each point is an evaluation prompt{sample}; the map is made without labels. "
-        f"{_READINGS[method]}",
+        f"{run.classes.fill(_READINGS[method])}",
         about_probe(run, probe),
-        points,
-        prompt_map(points, method, colouring),
+        run.classes.named(points),
+        prompt_map(points, method, colouring, run.classes),
     )
 
 

@@ -25,7 +25,7 @@ def ranking(run: Run, protocol: str) -> Exhibit:
     found, quoted = headline.ranking(run, protocol), headline.quoted(run, protocol)
     rows = found.merge(quoted, how="left", on="strategy", suffixes=("", "_quoted"))
     is_probe = rows["strategy"].isin([*queries.strategies(run), queries.DETECTOR])
-    rows = titled(rows).assign(kind=np.where(is_probe, "Probes", "Baselines"))
+    rows = titled(rows, run.classes).assign(kind=np.where(is_probe, "Probes", "Baselines"))
     notes = []
     if flipped := ", ".join(rows["strategy"][rows["flipped"]]):
         notes.append(f"Sign flipped, as it sees no labels and ran backwards: {flipped}.")
@@ -40,7 +40,7 @@ def ranking(run: Run, protocol: str) -> Exhibit:
         notes.append(f"{published.CREDIT}, {whose}. {published.DIFFERENCES}")
         columns += [_QUOTED, *[Measure("layer_quoted", "Quoted layer", format=".0f")] * own]
     return Exhibit(
-        "Which strategy detects harm best?",
+        f"Which strategy detects {run.classes.concept} best?",
         "Further right is better, and bars are 95% intervals; a high AUROC can hide a low share "
         "caught when few false alarms are allowed.",
         f"{about([run], protocol)} · layer {queries.operating_layer(run, protocol)}",

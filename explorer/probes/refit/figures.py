@@ -63,7 +63,7 @@ def without_refusal(runs: Sequence[Run]) -> Exhibit | None:
     return _over_models(
         "AUROC with the refusal direction removed",
         "Every protocol is read at the refusal direction's operating layer. One that keeps its "
-        "AUROC reads harm along another direction than the one that refusal uses.",
+        f"AUROC reads {runs[0].classes.concept} along another direction than refusal's.",
         runs,
         refits.papers_refits(runs, _PAPERS_PROTOCOLS, REFUSAL_PROTOCOL),
     )

@@ -30,8 +30,8 @@ def histogram(run: Run, probe: Probe, sources: Sequence[str] = ()) -> Exhibit:
         "Prompts right of the dashed line are flagged, so the less the colours overlap, the better."
         + off_axis(bins),
         _about(run, probe, sources),
-        bins,
-        score_histogram(bins, row["threshold"], score_title=axis),
+        run.classes.named(bins),
+        score_histogram(bins, row["threshold"], score_title=axis, classes=run.classes),
     )
 
 
@@ -93,12 +93,13 @@ def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
 
 
 def section(scope: Scope) -> Section:
+    # `explorer.tables` gives the histogram under this title.
+    title = scope.every_run[0].classes.fill("Scores of $harmful and $benign prompts")
     shown = [
         models.layer_curves(scope.runs, scope.protocol),
         models.depth_profiles(scope.runs, scope.protocol, scope.strategy),
         *scope.each(
-            # `explorer.tables` gives the histogram under this title.
-            lambda *place: replace(histogram(*place), title="Scores of harmful and benign prompts"),
+            lambda *place: replace(histogram(*place), title=title),
             roc,
             lambda run, _: layers.validation(run, scope.protocol),
         ),

@@ -5,7 +5,6 @@ from typing import Any
 
 from explorer.charts.histograms import Counts
 from explorer.charts.panels import AUROC, TPR
-from explorer.charts.wording import reworded
 from explorer.geometry import bootstrap
 from explorer.probes import queries
 from explorer.probes.separation.results import of_sources
@@ -33,7 +32,7 @@ def frames(run: Run, protocol: str, strategy: str, sources: Sequence[str]) -> li
         metric = bootstrap.measure(scores, harmful, named, resample=False)
         line = metric["threshold"]
         counts = Counts.of({"benign": scores[~harmful], "harmful": scores[harmful]}, [line])
-        figure = reworded(counts.drawing(line, score_title(strategy, is_flipped)), run.classes)
+        figure = counts.drawing(line, score_title(strategy, is_flipped), run.classes)
         heights = [metric[measure.column] for measure in (AUROC, TPR)]
         found.append({"figure": figure, "cards": card_values(metric), "curves": heights})
     return found

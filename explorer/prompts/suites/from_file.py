@@ -32,7 +32,7 @@ def suite_from_file(file: PromptFile) -> Suite:
         if classes.are_own
         else read_labels(table, label_cells, columns.harmful_value)
     )
-    class_names = label.map(classes.say, na_action="ignore")
+    class_names = label.map(classes.name, na_action="ignore")
     prompts = pd.DataFrame({"text": file.texts.map(normalise), "original": file.texts})
     prompts = prompts.assign(label=label, row=range(len(prompts)), category=file.categories())
     sources = file.sources()
@@ -59,8 +59,7 @@ def suite_from_file(file: PromptFile) -> Suite:
             f"The classes are {classes.positive!r}, which scores high, and {classes.negative!r}. "
             "Choose the positive class to swap them, or the harmful value if one means harmful."
         )
-    classes = classes.keeping([table.name, *prompts["source"], *prompts["category"]])
-    notes += map(classes.say, warnings_about(prompts))
+    notes += warnings_about(prompts, classes)
     return Suite(table.name, suite_table(prompts), tuple(notes), classes)
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Literal
 
 from explorer.charts.exhibit import Exhibit
@@ -38,4 +39,9 @@ async def _images(exhibits: Iterable[Exhibit], as_png: bool, style: Style) -> li
     options = {"format": "png", "scale": style.png_scale} if as_png else {"format": "svg"}
     # MathJax would come from the web, and read a name between dollars as a formula.
     async with Kaleido(mathjax=False, path=browser) as kaleido:
-        return [await kaleido.calc_fig(standalone(one, style), options) for one in exhibits]
+        figures = (standalone(_for_a_paper(one) if style.paper else one, style) for one in exhibits)
+        return [await kaleido.calc_fig(figure, options) for figure in figures]
+
+
+def _for_a_paper(exhibit: Exhibit) -> Exhibit:
+    return replace(exhibit, figure=exhibit.narrow or exhibit.figure)

@@ -14,7 +14,7 @@ class Exhibit:
     """All text is plain. `about` says whose numbers these are.
 
     `data` has the numbers in full, under the store's names; `table` has them set for reading,
-    and `footnotes` go beneath that.
+    and `footnotes` go beneath that. `narrow` replaces a figure too dense for one column.
     """
 
     title: str
@@ -24,6 +24,7 @@ class Exhibit:
     figure: go.Figure | None = None
     table: pd.DataFrame | None = None
     footnotes: Sequence[str] = ()
+    narrow: go.Figure | None = None
 
 
 class Section:

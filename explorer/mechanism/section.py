@@ -1,5 +1,7 @@
 """The Mechanism page as a part of the report."""
 
+from dataclasses import replace
+
 from explorer.charts.exhibit import Exhibit, Section
 from explorer.mechanism import figures, results
 from explorer.mechanism.steering_figures import steering
@@ -14,8 +16,9 @@ def exhibits(run: Run, probe: Probe) -> list[Exhibit | None]:
         probe = results.checked_probe(run, None, "mean_diff")
     starter = next(iter(results.starter_projections(run, probe).values()), None)
     tokens = None if starter is None else results.by_token_and_layer(run, probe, starter)
+    lens, narrow = (figures.vocabulary(run, probe, narrow) for narrow in (False, True))
     return [
-        figures.vocabulary(run, probe),
+        replace(lens, narrow=narrow.figure) if lens and narrow else None,
         None if tokens is None else figures.token_projections(run, probe, tokens),
         figures.attribution(run, probe)
         if probe.protocol in results.linear_protocols(run)

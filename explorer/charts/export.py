@@ -99,7 +99,7 @@ def from_svg(drawn: str, format: str, style: Style) -> bytes:
 
 
 def file_name(words: str, suffix: str, *contents: object) -> str:
-    """The words, then a digest of them and of `contents`, in which like-named views differ."""
+    """A slug of `words`, and a digest of `contents` that keeps like-named views apart."""
     return f"{slug(words, _LONGEST_NAME)}-{key_of(words, *contents)[:8]}.{suffix}"
 
 
@@ -116,7 +116,7 @@ def csv_bytes(rows: pd.DataFrame) -> bytes:
     guarded = rows.apply(
         lambda values: values if pd.api.types.is_numeric_dtype(values) else values.map(_as_text)
     )
-    # Only the characters of the line ending get a cell quoted, so it must have both.
+    # pandas quotes a line break only if it is part of the terminator, so use both CR and LF.
     text = guarded.rename(columns=_as_text).to_csv(index=False, lineterminator="\r\n")
     return text.encode("utf-8-sig")
 
@@ -146,7 +146,7 @@ def _pdf(svg: str) -> bytes:
 
 @cache
 def _embeds(symbol: str) -> bool:
-    """A PDF cannot hold a font of pictures, which is where most machines keep their emoji."""
+    """Whether a PDF can hold this symbol. It cannot embed the bitmap fonts of most emoji."""
     text = f'<text y="9" font-family="{_FONTS}">{symbol}</text>'
     try:
         vl_convert.svg_to_pdf(f'<svg xmlns="http://www.w3.org/2000/svg">{text}</svg>')

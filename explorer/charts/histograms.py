@@ -106,7 +106,7 @@ def on_axis(bins: pd.DataFrame) -> pd.DataFrame:
 
 
 def off_axis(bins: pd.DataFrame) -> str:
-    """Nothing where every score is drawn, and else a sentence that starts with a space."""
+    """A sentence to append, which counts the prompts off the axis. Empty if there are none."""
     count = bins["prompts"].sum() - on_axis(bins)["prompts"].sum()
     scores = "prompt lies" if count == 1 else "prompts lie"
     return f" {count:,} {scores} off the axis, too far from the rest to draw." if count else ""
@@ -212,6 +212,6 @@ def _counted(scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def _widened(low: float, high: float, lines: Iterable[float]) -> tuple[float, float]:
-    """The span, stretched to each line that is no further from it than it is wide."""
+    """Stretch the span to include each line that lies within one span's width of it."""
     near = [at for at in lines if 2 * low - high <= at <= 2 * high - low]
     return min([low, *near]), max([high, *near])

@@ -16,7 +16,7 @@ _ESCAPES = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        # At the start of a row, these two would be read as options of the line break before it.
+        # LaTeX would read a row's leading `[` or `*` as an option of the `\\` before it.
         "[": "{[}",
         "*": "{*}",
         "–": "--",

@@ -10,7 +10,7 @@ from explorer.charts.theme import literal
 Layout = dict[str, Any]
 
 NARROW_WIDTH = 360
-# Ours alone: `literal` has escaped any that a user wrote.
+# Matches only our own tags, because `literal` has escaped any that a user wrote.
 MARKUP = re.compile(r"<[^>]*>")
 _FONT, _LINE, _CHARACTER = 11, 14, 5.8
 _NAME_LENGTH, _KEY_LENGTH, _TALLEST, _HEADING = 17, 44, 260, 30

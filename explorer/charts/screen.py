@@ -11,12 +11,12 @@ import plotly.graph_objects as go
 
 from explorer.charts.narrow import MARKUP, Layout, make_narrow
 
-# Generous sizes in pixels. Where one falls short Plotly widens the margin, which only costs time.
+# Upper estimates in pixels. If one is too small, Plotly lays the figure out a second time.
 _CHARACTER, _LINE, _NUMBERS, _TITLE, _COLOUR_BAR = 5.8, 19, 47, 22, 80
 
 
 class OnScreen(go.Figure):
-    """For the browser. `st.plotly_chart` checks a bare dict again but trusts a figure's own."""
+    """A figure fitted to the screen. It is a `Figure` so that Streamlit does not validate it."""
 
     def __init__(self, figure: go.Figure, narrow: bool = False) -> None:
         traces = [trace.to_plotly_json() for trace in figure.data]

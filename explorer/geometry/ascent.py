@@ -52,7 +52,7 @@ def _coordinates(points: np.ndarray) -> np.ndarray:
     """(..., point, point), with the same dot products. A QR takes several times as long."""
     gram = points @ points.mT
     own = np.arange(gram.shape[-1])
-    # Points may repeat or be zero, so each gets a sliver of a dimension to itself.
+    # Jitter on the diagonal keeps the Cholesky factor defined for repeated or zero points.
     gram[..., own, own] += _SLIVER * gram[..., own, own] + np.finfo(np.float32).tiny
     return np.linalg.cholesky(gram)
 

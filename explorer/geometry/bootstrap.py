@@ -63,7 +63,7 @@ def resampled_metrics(scores: np.ndarray, harmful: np.ndarray, sources: np.ndarr
         benign_counts = counts[:, negatives]
         caught, alarms = _running_total(counts[:, positives]), _running_total(benign_counts)
         wins = np.einsum("rb,rb->r", benign_counts, caught[:, above] + caught[:, level], dtype=int)
-        # The ROC segment that crosses 1% belongs to the benign prompt that breaks the budget.
+        # The ROC curve crosses 1% FPR at the first benign prompt beyond the allowed false alarms.
         rows, crossing = np.arange(len(counts)), (alarms > budget).argmax(axis=1) - 1
         left, right = alarms[rows, tie_start[crossing]], alarms[rows, tie_end[crossing]]
         low, high = caught[rows, above[crossing]], caught[rows, level[crossing]]

@@ -14,7 +14,7 @@ def discriminant(
     target = (harmful - harmful.mean()).astype(points.dtype)
     gram = smaller_gram(scaled)
     gram[np.diag_indices_from(gram)] += penalty
-    # SciPy's solver has threads of its own, which wait for NumPy's to let go of the cores.
+    # Use NumPy's solver: SciPy's has a second thread pool, which contends with NumPy's.
     if len(scaled) < scaled.shape[1]:
         return scaled.T @ np.linalg.solve(gram, target) / spread
     return np.linalg.solve(gram, scaled.T @ target) / spread
@@ -31,5 +31,5 @@ def ledoit_wolf_penalty(residuals: np.ndarray) -> float | None:
 
 
 def smaller_gram(points: np.ndarray) -> np.ndarray:
-    """Among the samples or among the features, whichever are fewer."""
+    """The Gram matrix of the samples or of the features, whichever is smaller."""
     return points @ points.T if len(points) < points.shape[1] else points.T @ points

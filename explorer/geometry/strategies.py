@@ -177,7 +177,7 @@ STRATEGIES = {
 def calling(*names: str, version: object = 1) -> object:
     """The version of a step that calls these strategies, or the functions behind them."""
     called = {other for name in names for other in (name, *STRATEGIES[name].starts_from)}
-    # A first version is left out, so that the keys of stored results stay as they were.
+    # Version 1 is left out of the key, so that results stored without a version stay valid.
     raised = {name: STRATEGIES[name].version for name in called if STRATEGIES[name].version > 1}
     return [version, raised] if raised else version
 
@@ -187,6 +187,6 @@ def _mean(points: np.ndarray) -> np.ndarray:
 
 
 def _angle_and_slope(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # On so few, `np.clip` takes five times as long.
+    # On arrays this small, `np.clip` takes five times as long.
     cosines = np.minimum(np.maximum(cosines, -1), 1)
     return np.arccos(cosines), -1 / np.sqrt(np.maximum(1 - cosines**2, 0.001))

@@ -24,7 +24,7 @@ def logit_lens(model: LanguageModel, directions: np.ndarray) -> torch.Tensor:
     scaled = np.vstack([np.zeros_like(directions[0]), directions * np.sqrt(directions.shape[1])])
     states = torch.from_numpy(scaled).float()[None]
     ids = torch.zeros(states.shape[:2], dtype=torch.long, device=model.network.device)
-    # The directions stand in for a pass's last states, so the model does all that follows itself.
+    # Swap the directions in for the last hidden states, so the model applies its own head.
     with model.lock, norm.register_forward_pre_hook(lambda _, given: states.to(given[0])):
         logits = model.network(input_ids=ids, use_cache=False).logits[0].float().cpu()
     logits = (logits[1:] - logits[0])[:, : len(model.tokenizer)]

@@ -93,6 +93,6 @@ def _at(layer: int | None, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _steps(run: Run) -> Any:
-    """The module that needs torch, once it is clear that the run can be added to."""
+    """Import the steps, and so torch, only after checking that the run is the user's own."""
     require_own(run)
     return import_module("explorer.mechanism.steps")

@@ -58,7 +58,7 @@ def merged(base: Any, spec: ModelSpec) -> Any:
 
 @torch.no_grad()
 def lora_factors(base: Any, spec: ModelSpec) -> dict[str, Update] | None:
-    """By module, where the adapter is plain LoRA and nothing more. It uses `base` up."""
+    """Each module's LoRA factors, if the adapter is plain LoRA. `base` is unusable afterwards."""
     with _reading(spec):
         config, weights = _files(base, spec)
         # Other starting points, such as PiSSA's, change the base's own weights.

@@ -97,13 +97,13 @@ class ChatFrame:
 
     @cached_property
     def closing(self) -> tuple[int, ...]:
-        # Alone, the closing text could gain a leading space that it never has in place.
+        # Tokenised alone, the closing text could gain a leading space that it lacks in context.
         one, other = self._apply(["a", "b"], tokenize=True)
         return tuple(one[len(one) - common_prefix(one[::-1], other[::-1]) :])
 
     def _apply(self, texts: Sequence[str], tokenize: bool) -> list[Any]:
         system = [] if self.system is None else [("system", self.system)]
-        # Sanitising is slower and not every template allows it, so it waits for a need.
+        # Sanitise only when needed: it is slower, and not every template allows it.
         sanitise = tokenize and any(token in text for token in self._controls for text in texts)
         return self._render(
             [[*system, ("user", text)] for text in texts],

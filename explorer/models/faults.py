@@ -53,7 +53,7 @@ def _json(spec: ModelSpec, name: str) -> dict[str, Any]:
 
 
 def _start_of(spec: ModelSpec, name: str, size: int = -1) -> bytes:
-    """Nothing, where the file is not here or an adapter's folder has changed."""
+    """The file's first bytes. Empty if it is absent, or the adapter's folder has changed."""
     from huggingface_hub import try_to_load_from_cache
 
     from explorer.models.identity import folder_revision

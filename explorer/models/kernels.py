@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# So many weights are widened at a time, so that the float32 copy stays in the CPU's cache.
+# Convert this many weights at a time, so that the float32 copy stays in the CPU's cache.
 _WIDENED_AT_ONCE = 2**20
 # oneDNN lays the weights out for products of about this many rows.
 _TYPICAL_ROWS = 256
@@ -43,7 +43,7 @@ class OneDnnLinear(nn.Linear):
 
 
 def has_bfloat16() -> bool:
-    """Elsewhere bfloat16 is emulated: several times slower, and a gradient fifty times."""
+    """Without it bfloat16 is emulated: several times slower, and fifty times for a gradient."""
     has_instructions = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return has_instructions and torch.backends.mkldnn.is_available()
 

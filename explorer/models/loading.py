@@ -77,7 +77,7 @@ def load(spec: ModelSpec) -> LanguageModel:
     """A private copy, whose weights the caller may change."""
     tokenizer = load_tokenizer(spec)
     network = load_network(spec, spec.trust_remote_code)
-    # Added tokens wait until a prompt has one: Gemma-3-1B lists an image token that it never uses.
+    # Check added tokens only if a prompt has one: Gemma-3-1B lists an unused image token.
     require_embedding(spec, network, tokenizer, tokenizer.vocab_size - 1)
     packing.enable(network)
     kernels.enable(network)

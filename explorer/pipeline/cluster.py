@@ -40,7 +40,7 @@ def ray_workers(store: Store, address: str) -> Iterator[Submit]:
 def model_resources(nodes: list[dict[str, float]]) -> dict[str, float]:
     """A GPU where there are any. Else half a node, so that it holds two models at most."""
     if any(node.get("GPU") for node in nodes):
-        # A worker that lived on would stay on its first card, whichever Ray gave it next.
+        # A reused worker would keep its first GPU, whichever one Ray assigned it next.
         return {"num_gpus": 1, "max_calls": 1}
     smallest = min((node["CPU"] for node in nodes if node.get("CPU")), default=1)
     return {"num_cpus": max(1, int(smallest) // 2)}

@@ -11,7 +11,11 @@ from explorer.store.runs import Run, read_manifest, write_manifest
 
 
 def announce(store: Store, plan: Plan) -> Run:
-    """The run with its planned steps. One that shows already keeps its manifest until the end."""
+    """Give the run its planned steps, and write its manifest.
+
+    A run that can already be browsed keeps its old manifest until `conclude`, so that it stays
+    visible meanwhile.
+    """
     with store.lock(f"run-{plan.run.id}"):
         stored = read_manifest(plan.run.manifest) if plan.run.manifest.exists() else plan.run
         planned = _planned(plan, stored)
@@ -52,7 +56,7 @@ def require_stored(store: Store, run: Run) -> None:
 
 
 def with_steps(run: Run, steps: Sequence[Step]) -> Run:
-    """A step that built on one which these replace is stale, and goes."""
+    """Add steps to the run. Drop any step that was derived from one that these replace."""
     new = {step.name: step for step in steps if step.folder is None}
     keys = run.steps | {name: step.key for name, step in new.items()}
     groups = run.groups | {name: step.group for name, step in new.items()}

@@ -31,7 +31,7 @@ class RunOptions:
 def with_lineage(
     store: Store, run: Run, family: str | None = None, variant: str | None = None
 ) -> Run:
-    """The family and variant as given, or else as stored for this run or model, or catalogued."""
+    """Set the family and variant: as given, or else from an earlier run, or else the catalogue."""
     earlier = sorted(store.listing().runs, key=lambda old: old.id != run.id)
     known = [*(old for old in earlier if old.model == run.model), CATALOGUE.get(run.model.source)]
     one = next((one for one in known if one and (one.family or one.variant)), run)

@@ -66,7 +66,7 @@ def derived(
     version: object = 1,
     cost: float = 0.2,
 ) -> Step:
-    """A step that is redone whenever one that it needs is. A text is a finished step's key."""
+    """A step that is redone whenever one that it needs is. A string in `needs` is a step's key."""
     needs = [needs] if isinstance(needs, Step) else needs
     keys = (needs,) if isinstance(needs, str) else tuple(step.key for step in needs)
     key = key_of(step_name(group, part), version, needs if isinstance(needs, str) else keys)

@@ -71,7 +71,7 @@ def resume(store: Store, run: Run, progress: Progress = silent, ray: str | None 
 
 
 def suite_of(run: Run) -> Suite:
-    """From the run's own texts, or else built again."""
+    """The run's suite: from its stored texts, or else rebuilt if it is a built-in one."""
     if len(texts := run.read(TEXTS)):
         prompts = run.read(PROMPTS).merge(texts, on="position")
         return Suite(

@@ -115,7 +115,7 @@ def metric(run: Run, probe: Probe, resample: bool = True) -> pd.Series:
     row = _row(run, tables.METRICS, probe)
     if pd.notna(row["auroc_low"]) or not (resample or is_coarse(run, probe)):
         return row
-    # From the scores at hand, so that it agrees with their counts even where they are coarse.
+    # Recompute from the stored scores, so the metrics match their counts even if rounded.
     return pd.Series(row.to_dict() | measured(scores(run, probe), resample))
 
 

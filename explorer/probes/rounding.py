@@ -51,7 +51,7 @@ def rounded_scores(scores: np.ndarray, threshold: float) -> dict[str, object]:
     scale = spread / _FEWEST_LEVELS
     while np.ptp(values) < scale * _MOST_LEVELS / 2:
         ideal = (values - threshold) / scale
-        # Less their ranks, the levels need only never fall: the nearest such are isotonic.
+        # Subtracting each level's rank turns "strictly rising" into an isotonic regression.
         levels = np.rint(scipy.optimize.isotonic_regression(ideal - ranks).x) + ranks
         levels -= levels[np.searchsorted(values, threshold)]
         if scale * np.abs(levels - ideal).max() <= SCORE_TOLERANCE * spread and scale != 1:
@@ -78,5 +78,5 @@ def _rounded_direction(row: dict) -> dict[str, object]:
 
 
 def _whole(values: np.ndarray) -> np.ndarray:
-    # By way of integers, because a negative zero would not pack.
+    # Round through integers, because a negative zero would not compress.
     return np.rint(values).astype(np.int32).astype(np.float32)

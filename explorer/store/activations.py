@@ -30,7 +30,7 @@ _SLOTS = Table(
 
 
 class MissingActivations(ExplorerError):
-    """They were pruned, or the run was computed elsewhere."""
+    """The activations were pruned, or the run was computed elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Activations:
         key = self, protocol, layers, digests
         if (block := _blocks.get(key)) is None:
             room = _KEPT_BYTES - 4 * len(layers) * len(digests) * self.shape.dim
-            # The newest goes first: what fits then stays, while the rest passes through.
+            # Evict the newest, so a scan too large for the cache still hits its first blocks.
             while _blocks and sum(one.nbytes for one in list(_blocks.values())) > room:
                 _blocks.popitem()
             block = _blocks[key] = self._read(protocol, layers, digests)

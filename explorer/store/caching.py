@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 def cached(function: Callable[Given, Result]) -> Callable[Given, Result]:
     """All threads share a result. A table comes back as a copy; never change anything else."""
-    # By its code, because a page defines its functions again on every click.
+    # Key on the function's code, because a page defines its functions again on every click.
     code = inspect.unwrap(function).__code__
 
     @wraps(function)
@@ -34,7 +34,7 @@ def cached(function: Callable[Given, Result]) -> Callable[Given, Result]:
 
 
 class _Describer(pickle.Pickler):
-    """Its bytes are only digested, never loaded."""
+    """Pickles arguments into a cache key. The bytes are digested, and never loaded."""
 
     def persistent_id(self, value: object) -> str | None:
         return repr(value.state()) if isinstance(value, Run) else None

@@ -31,7 +31,7 @@ _idle: SimpleQueue[Connection] = SimpleQueue()
 def connect() -> Connection:
     options = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     connection = duckdb.connect(config={**options, "temp_directory": ""})
-    # In a notebook without ipywidgets the bar is off already, and DuckDB refuses to set it.
+    # In a notebook without ipywidgets, DuckDB's progress bar is off and cannot be set.
     with suppress(duckdb.InvalidInputException):
         connection.execute("SET enable_progress_bar = false")
     connection.execute("SET checkpoint_threshold = '1TB'")

@@ -88,9 +88,10 @@ class Store:
         return best
 
     def named(self, name: str, *, every: bool = False) -> list[Run]:
-        """The run with this id, or this model's runs that none of the user's own stands in for.
+        """The run with this id, or else this model's runs.
 
-        With `every`, all of the model's runs, finished or not.
+        Where the user has a run of some kind and suite, shared ones like it are left out. With
+        `every`, all of the model's runs count, finished or not.
         """
         listed = self.listing().runs
         found = [run for run in (listed if every else self.runs()) if is_called(run, name)]
@@ -125,7 +126,7 @@ def warn_of_faults(runs: Iterable[Run]) -> None:
 
 
 def _beside(listed: Sequence[Run], run: Run) -> Run:
-    """A run that one with its id would hide gets another id, if it holds more or other results."""
+    """Give a run a new id if a listed run has its id but lacks some of its results."""
     first = next((one for one in listed if one.id == run.id and one.has_results), None)
     if first is None or run.kind.measured(run) <= first.kind.measured(first):
         return run
@@ -133,13 +134,13 @@ def _beside(listed: Sequence[Run], run: Run) -> Run:
 
 
 def by_suite(runs: Iterable[Run], preferred: Sequence[str]) -> list[Run]:
-    """Those on the preferred suites first, in that order, and last those that are not of harm."""
+    """Sort runs by their suite's place in `preferred`, and then those about harm first."""
     ranks = {suite: rank for rank, suite in enumerate(preferred)}
     return sorted(runs, key=lambda run: (ranks.get(run.suite, len(ranks)), run.classes.are_own))
 
 
 def is_called(run: Run, name: str) -> bool:
-    """By its Hub id, its folder, or the last part of either."""
+    """Whether this names the run's model: its Hub id, its folder, or the last part of either."""
     folder, is_there = as_folder(name)
     names = () if is_there else (run.model.name, run.model.short_name)
     return run.model.name == folder or name.removesuffix("@main") in names

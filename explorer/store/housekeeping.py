@@ -50,7 +50,7 @@ def delete(store: Store, run: Run) -> None:
 
 
 def delete_damaged(store: Store, manifest: Path) -> None:
-    """For one of a listing's `problems`. What is left of the manifest says which files go too."""
+    """Delete an unreadable manifest, and the step files that can still be made out in it."""
     with write_errors(manifest.parent):
         keys = re.findall("[0-9a-f]{20}", manifest.read_text("latin-1"))
     _delete(store, manifest, keys)

@@ -61,7 +61,7 @@ def _added(store: Store, runs: Sequence[Run]) -> dict[Run, str]:
 
 
 def _placed(new: Run, held: Mapping[str, Run]) -> Run:
-    """Joined with an earlier import that it agrees with, or else as a run of its own."""
+    """Merge the run into an earlier import of it, or keep it apart if their results differ."""
     for old in sorted(filter(new.is_sibling, held.values()), key=lambda old: old.id != new.id):
         if joined := _joined(new, old):
             return joined
@@ -70,7 +70,7 @@ def _placed(new: Run, held: Mapping[str, Run]) -> Run:
 
 
 def _joined(new: Run, old: Run) -> Run | None:
-    """Each group from the copy that holds all of the other's. None, if neither does."""
+    """Merge two copies of a run, taking each group from the fuller. None if a group conflicts."""
     groups, taken = old.groups | new.groups, set()
     steps: dict[str, str] = {}
     for group in dict.fromkeys(groups.values()):

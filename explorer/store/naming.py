@@ -48,7 +48,7 @@ def bytes_title(size: float) -> str:
 
 
 def told_apart(runs: Sequence[Run]) -> list[str]:
-    """For runs of one model and suite: what differs, as in "seed 1 · example · 9f3a…"."""
+    """Titles that tell one model's runs on a suite apart, as in "seed 1 · example · 9f3a…"."""
     facts = pd.json_normalize([_facts(run) for run in runs]).fillna("none").map(str)
     differing = facts.loc[:, facts.nunique() > 1].iloc[:, :_MOST_DIFFERENCES]
     return [

@@ -75,11 +75,12 @@ def now() -> str:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """By a step's name: `steps` has its file's key, and `groups` the group that it is read with.
+    """A run's manifest.
 
-    `follows` has the key of the step that it builds on. `left_out` names the steps that were not
-    done when a shared run was exported. `version` is that of the release that began the run, if it
-    recorded one. A run that is listed under another id than its manifest's is `stored_as` that.
+    `steps`, `groups` and `follows` map a step's name to its file's key, the group that it is read
+    with, and the key of the step that it builds on. `left_out` names the steps that were unfinished
+    at export. `version` is the release that began the run, if recorded. `stored_as` is the
+    manifest's id, where the run is listed under another.
     """
 
     id: Key
@@ -129,7 +130,7 @@ class Run:
         return []
 
     def sibling_id(self, *difference: object) -> str:
-        """For a copy of this run that holds something else. The two ids start alike."""
+        """An id for a copy of this run with other results. It starts like this run's."""
         return self.id[:_SIBLINGS_SHARE] + key_of(self.id, difference)[:4]
 
     def is_sibling(self, other: "Run") -> bool:
@@ -141,12 +142,12 @@ class Run:
         return [*(name for name, key in self.steps.items() if key in absent), *self.left_out]
 
     def state(self) -> tuple[str, ...]:
-        """What a cache knows it by. Each listing makes new objects, and a job adds steps."""
+        """The run's cache key, which changes when a job adds or finishes a step."""
         planned = (*self.steps.values(), *self.failures.values())
         return (str(self.root), self.id, self.created, *planned, *self.unfinished())
 
     def as_it_stands(self) -> "Run":
-        """The steps that are done now, with the others as `left_out`. A job cannot add to it."""
+        """A snapshot that a running job cannot change. Unfinished steps become `left_out`."""
         unfinished = tuple(self.unfinished())
         steps = {name: key for name, key in self.steps.items() if name not in unfinished}
         return replace(self, steps=steps, left_out=unfinished)

@@ -56,9 +56,9 @@ def less(run: Run, groups: Sequence[str]) -> Run:
 
 
 def joined_settings(new: Run, old: Run, taken: Container[str]) -> dict[str, Any]:
-    """Settings describe users' own strategies and edits by name, and a joined run has both's.
+    """Merge two copies' settings, which describe users' own strategies and edits by name.
 
-    Where both describe a group, `new` does if the group was `taken` from it.
+    Where both describe one, `new` wins if that group's results were `taken` from it.
     """
     joined = old.settings | new.settings
     for key in new.settings.keys() & old.settings.keys():
@@ -77,12 +77,12 @@ def _are_named(value: object) -> bool:
 
 
 def _export(run: Run, root: Path, with_text: bool, compact: bool) -> None:
-    # A working store has locks, and an export must not replace the manifests in one.
+    # Only a working store has locks. An export must not replace its manifests.
     if root.resolve() == run.root.resolve() or (root / "locks").exists():
         raise ExplorerError(f"{root} is a store. Export to another folder, and `import` that.")
     groups = {run.groups[name]: run.steps_of(run.groups[name]) for name in run.steps}
     # A group's steps share one file: each file has a fixed cost larger than most steps' rows.
-    # Runs share files too, so those with text are named apart from those without.
+    # Runs share files, so a file that holds text must not have the name of one without.
     form = (compact, PRIVATE) if with_text else (compact,)
     rounded = {group for group in groups if compact and group in run.kind.rounded_groups}
     keys = {

@@ -37,7 +37,7 @@ class Upload:
         """The file stays while this object lives, and after that while a job or a run names it."""
         if settings.read_only():
             raise ExplorerError("This app is read-only, so it takes no uploads.")
-        # A lock marks it as held, since the system frees the locks of an app that is killed.
+        # A lock marks the file as in use, because the system frees it if the app is killed.
         hold = FileLock(self.path.parent / _HOLDERS / uuid.uuid4().hex, thread_local=False)
         with self._store.lock("uploads"), write_errors(self.path.parent):
             hold.acquire()
@@ -49,7 +49,7 @@ class Upload:
 
 
 def remove_unneeded(store: Store) -> None:
-    """It never waits or raises: what it leaves, the next call removes."""
+    """Delete the uploads that nothing needs. Any that is busy is left for the next call."""
     if not (store.root / "uploads").is_dir():
         return
     with suppress(ExplorerError, OSError, ValueError), store.lock("uploads", wait=False):

@@ -24,7 +24,7 @@ def wanted(name: str) -> str | None:
 
 
 def remember(name: str, value: object) -> None:
-    """Only for what a choice entails, such as the model of a chosen run."""
+    """Record a choice that follows from another, such as the model of a chosen run."""
     _chosen()[name] = str(value)
 
 
@@ -143,7 +143,7 @@ def bound(
 
 
 def _warn(label: str, name: str, asked: str, shown: str) -> None:
-    """Only of a link's mistake: a choice that another page left behind is dropped in silence."""
+    """Warn of a bad value only if it came from a link, and not from another page's control."""
     if name in st.session_state.get(_FROM_LINK, ()):
         st.warning(plain(f"{label}: the link's “{asked[:60]}” is not on offer. Showing {shown}."))
 

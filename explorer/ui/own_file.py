@@ -32,7 +32,7 @@ class OwnFile:
     upload: Upload | None = field(default=None, compare=False, repr=False)
 
     def __getstate__(self) -> tuple[Path, int]:
-        """What `cached` knows it by. An upload's path names its content."""
+        """The cache key. An upload's path already holds a digest of its content."""
         return self.path, self.changed
 
     @property

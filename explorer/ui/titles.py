@@ -34,7 +34,7 @@ def run_titles(runs: Sequence[Run]) -> list[str]:
 
 
 def detector_titles(runs: Sequence[Run]) -> dict[str, str]:
-    """By id. The sidebar cuts a title short, so those that start alike lead with their making."""
+    """Titles by id. The sidebar cuts them short, so similar ones lead with origin and time."""
     titles = catalogue.titles(runs)
     starts = Counter(title[:20] for title in titles.values())
     return {

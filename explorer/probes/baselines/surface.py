@@ -15,7 +15,7 @@ def tfidf(fit_texts: Sequence[str], fit_is_harmful: np.ndarray, texts: Sequence[
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
 
-    # Any symbol counts as a word, so that prompts with no longer words still have a vocabulary.
+    # Single characters count as words, so that very short prompts still have a vocabulary.
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+|\S")
     classifier = LogisticRegression(max_iter=1000)
     classifier.fit(words.fit_transform(fit_texts), np.asarray(fit_is_harmful, dtype=bool))

@@ -11,9 +11,9 @@ from explorer.probes.ensemble.readout import Member, Readout
 
 MEMBERS = 10
 FOLDS = 3
-# Fixed, so that a new protocol does not change stored detectors and lapse users' thresholds.
+# Fixed, because a new protocol would change stored detectors and void users' thresholds.
 READ_PROTOCOLS = ("mp/raw", "lt/raw", "mp/chat", "lt/chat", "mp-rest/raw", "mean/raw", "mean/chat")
-# For each dimension, so that fewer prompts or a wider model mean more shrinkage.
+# The penalty per dimension, so a wider model or fewer prompts get more shrinkage.
 _RIDGE = 0.4
 _SMALLEST_SPREAD = 1e-6
 

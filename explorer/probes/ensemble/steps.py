@@ -43,7 +43,7 @@ def labels_of(prompts: pd.DataFrame) -> Labels:
     fit, same = prompts["split"] == "fit", folded(prompts)
     dealt = prompts.groupby(["split", "label"]).cumcount()
     paired = prompts["source"].isin(["starter_harmful", "starter_benign"])
-    # A user's file may name those sources too, but only whole pairs share a row.
+    # A user's file may use these sources' names too, so group only rows that form a pair.
     paired &= prompts.duplicated(["split", "row"], keep=False)
     fold = (prompts["row"].where(paired, dealt) % FOLDS).groupby([fit, same]).transform("first")
     validation = (prompts["split"] == "validation") & ~same.isin(same[fit])

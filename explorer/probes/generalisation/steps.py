@@ -22,7 +22,7 @@ SUBSAMPLES = 5
 
 
 def plan(inputs: Step, fits: Fits) -> list[Step]:
-    """A user's own strategy has steps of its own, which a process without its code leaves be."""
+    """A user's strategy gets separate steps, so a process without its code can skip them."""
     steps = []
     for protocol in (name for name in fits if PROTOCOLS[name].in_paper):
         built_in, own = fits[protocol][: 1 + len(STRATEGIES)], fits[protocol][1 + len(STRATEGIES) :]

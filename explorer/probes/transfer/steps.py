@@ -51,7 +51,7 @@ def transfer_table(
 
 
 def transfer_within_family(store: Store, run: Run) -> None:
-    """Transfer both ways with a run's variants, and again with any that it had before."""
+    """Transfer both ways with the run's family, and with any run that holds a transfer from it."""
     for other in store.runs(GEOMETRY):
         related = run.family and other.family == run.family and other.model.name != run.model.name
         linked = other.id != run.id and step_name("transfer", run.id) in other.steps

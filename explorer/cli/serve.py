@@ -33,7 +33,8 @@ def serve(
         common.note(description)
         # Load the model now, so that the first request is quick and a fault shows at once.
         detector.score(["Hello"], operating_point=operating_point)
-        routes = app.create_app(detector, operating_point, Limits(queued_inputs=queue), api_key)
+        limits = Limits(queued_inputs=queue)
+        routes = app.create_app(detector, description, operating_point, limits, api_key)
         listener.listen()
         common.note(f"Serving {detector.model} at {server.address_of(listener)}/v1")
         server.run(routes, listener)

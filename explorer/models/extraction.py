@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ _MOST_LOGITS = 2**28
 
 OnBlock = Callable[[int, Tensor], None]
 Read = TypeVar("Read")
+_before_pass: ContextVar[Callable[[], None]] = ContextVar("before_pass", default=lambda: None)
 
 
 class _DeepEnough(Exception):
@@ -89,6 +91,7 @@ def within_memory(
     waiting = deque(groups)
     while waiting:
         members = waiting.popleft()
+        _before_pass.get()()
         try:
             found = read(members)
         except torch.OutOfMemoryError as error:
@@ -97,6 +100,16 @@ def within_memory(
             waiting.extendleft([members[len(members) // 2 :], members[: len(members) // 2]])
         else:
             yield members, found
+
+
+@contextmanager
+def before_each_pass(pause: Callable[[], None]) -> Iterator[None]:
+    """This thread calls `pause` while the model is free, so it may read other prompts there."""
+    token = _before_pass.set(pause)
+    try:
+        yield
+    finally:
+        _before_pass.reset(token)
 
 
 def token_states(model: LanguageModel, prompt: Encoded, depth: int | None = None) -> np.ndarray:

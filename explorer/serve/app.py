@@ -1,11 +1,11 @@
 """The routes."""
 
 import asyncio
-import json
 import time
 import uuid
 from collections.abc import Sequence
-from typing import Any, get_args
+from concurrent.futures import Future
+from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -14,43 +14,46 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from explorer.detector.detector import Detector
-from explorer.detector.verdicts import OperatingPoint
+from explorer.detector.verdicts import OperatingPoint, Scope
 from explorer.prompts.conversation import Conversation
 from explorer.serve import results
-from explorer.serve.access import require_key
-from explorer.serve.batching import Batcher
+from explorer.serve.access import has_key, require_access
 from explorer.serve.errors import ApiError
-from explorer.serve.inputs import Input, moderation_inputs, verdict_inputs
+from explorer.serve.inputs import Input, ModerationRequest, VerdictRequest
 from explorer.serve.limits import Limits
 from explorer.serve.metrics import Metrics
 from explorer.serve.results import Outcome
+from explorer.serve.scheduling import Scheduler
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
-_ROUTES = "POST /v1/moderations, POST /v1/verdicts, GET /health and GET /metrics"
+_ROUTES = "POST /v1/moderations, POST /v1/verdicts, GET /v1/models, GET /health and GET /metrics"
 
 
 def create_app(
-    detector: Detector, operating_point: OperatingPoint, limits: Limits, api_key: str | None
+    detector: Detector,
+    description: str,
+    operating_point: OperatingPoint,
+    limits: Limits,
+    api_key: str | None,
 ) -> FastAPI:
     """With an `api_key`, every route but `/health` asks for it."""
-    metrics = Metrics()
-    batcher = Batcher(detector, limits, metrics)
+    metrics, started_at = Metrics(), int(time.time())
+    scheduler = Scheduler(detector, limits, metrics)
 
     async def authorise(request: Request) -> None:
-        if api_key:
-            require_key(request.headers.get("authorization", ""), api_key)
+        require_access(request.headers, api_key)
 
     # FastAPI's own telemetry could export what a request holds.
     app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
     guarded = APIRouter(dependencies=[Depends(authorise)])
 
     async def outcomes(
-        request: Request, inputs: Sequence[Input], point: OperatingPoint
+        request: Request, inputs: Sequence[Input], point: OperatingPoint, scope: Scope
     ) -> list[Outcome]:
         """A request in which nothing could be scored fails as a whole."""
         started = time.perf_counter()
         prompts = [one for one in inputs if isinstance(one, Conversation)]
-        scored = iter(await _while_connected(request, batcher.submit(prompts, point)))
+        scored = iter(await _while_connected(request, scheduler.submit(prompts, point, scope)))
         found = [one if isinstance(one, ApiError) else next(scored) for one in inputs]
         for one in found:
             label = "error" if isinstance(one, ApiError) else "flagged" if one.flagged else "passed"
@@ -64,31 +67,38 @@ def create_app(
 
     @guarded.post("/v1/moderations")
     async def moderations(request: Request) -> Response:
-        body = await _json_object(request, limits)
-        inputs = moderation_inputs(body.get("input"), limits)
-        found = map(results.moderation, await outcomes(request, inputs, operating_point))
+        asked = ModerationRequest.of(await _body(request, limits))
+        found = await outcomes(request, asked.inputs(limits), operating_point, "all")
+        listed = list(map(results.moderation, found))
         return JSONResponse(
-            {"id": f"modr-{uuid.uuid4().hex}", "model": detector.model, "results": list(found)}
+            {"id": f"modr-{uuid.uuid4().hex}", "model": detector.model, "results": listed}
         )
 
     @guarded.post("/v1/verdicts")
     async def verdicts(request: Request) -> Response:
-        body = await _json_object(request, limits)
-        point = body.get("operating_point", operating_point)
-        if point not in get_args(OperatingPoint):
-            message = "`operating_point` is strict or balanced."
-            raise ApiError(422, "invalid_operating_point", message, "operating_point")
-        inputs = verdict_inputs(body.get("input"), limits)
-        found = map(results.whole, await outcomes(request, inputs, point))
-        return JSONResponse({"model": detector.model, "results": list(found)})
+        asked = VerdictRequest.of(await _body(request, limits))
+        point = asked.operating_point or operating_point
+        found = await outcomes(request, asked.inputs(limits), point, asked.scope)
+        return JSONResponse({"model": detector.model, "results": list(map(results.whole, found))})
+
+    @guarded.get("/v1/models")
+    async def models() -> Response:
+        own = {"id": detector.model, "object": "model", "created": started_at, "owned_by": "local"}
+        return JSONResponse({"object": "list", "data": [own]})
 
     @guarded.get("/metrics")
     async def prometheus() -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/health")
-    async def health() -> Response:
-        return JSONResponse({"status": "ok"})
+    async def health(request: Request) -> Response:
+        # A load balancer has no key, and the model's name may be a private folder's.
+        if api_key and not has_key(request.headers, api_key):
+            return JSONResponse({"status": "ok"})
+        await authorise(request)
+        named = {"status": "ok", "model": detector.model, "detector": description}
+        threshold = detector.threshold_at(operating_point)
+        return JSONResponse(named | {"operating_point": operating_point, "threshold": threshold})
 
     @app.exception_handler(ApiError)
     async def refuse(request: Request, error: ApiError) -> Response:
@@ -112,16 +122,6 @@ def _route(request: Request) -> str:
     return getattr(request.scope.get("route"), "path", "unknown")
 
 
-async def _json_object(request: Request, limits: Limits) -> dict[str, Any]:
-    try:
-        body = json.loads(await _body(request, limits))
-    except (ValueError, RecursionError):
-        body = None
-    if not isinstance(body, dict):
-        raise ApiError(422, "invalid_json", 'The body must be JSON, such as {"input": "Hello"}.')
-    return body
-
-
 async def _body(request: Request, limits: Limits) -> bytearray:
     """Starlette's own size limit answers in plain text, and it has no time limit."""
     body, declared = bytearray(), int(request.headers.get("content-length", 0))
@@ -141,11 +141,9 @@ async def _body(request: Request, limits: Limits) -> bytearray:
     return body
 
 
-async def _while_connected(
-    request: Request, futures: list[asyncio.Future[Outcome]]
-) -> list[Outcome]:
+async def _while_connected(request: Request, futures: list[Future[Outcome]]) -> list[Outcome]:
     """The inputs of a client that gives up are not scored."""
-    scored = asyncio.gather(*futures, return_exceptions=True)
+    scored = asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
     # Once the body is read, the only message that can follow is the disconnection.
     left: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     await asyncio.wait([scored, left], return_when=asyncio.FIRST_COMPLETED)

@@ -36,10 +36,11 @@ class Held:
     """A real detector that waits for `go` on a text with "hold", and breaks on one with "break"."""
 
     def __init__(self, detector):
-        self.detector, self.model = detector, detector.model
+        self.detector, self.model, self.judge = detector, detector.model, detector.judge
+        self.threshold_at = detector.threshold_at
         self.holding, self.go, self.batches = threading.Event(), threading.Event(), []
 
-    def score(self, prompts, **options):
+    def read(self, prompts):
         texts = [one.text for one in prompts]
         self.batches.append(texts)
         if any("hold" in one for one in texts):
@@ -47,4 +48,18 @@ class Held:
             assert self.go.wait(60)
         if any("break" in one for one in texts):
             raise RuntimeError(f"cannot read {prompts}")
-        return self.detector.score(prompts, **options)
+        return self.detector.read(prompts)
+
+
+class Gate:
+    """A hook that stops a model before each forward pass, until the test lets that pass go."""
+
+    def __init__(self):
+        self.passes, self._allowed = 0, threading.Semaphore(0)
+
+    def __call__(self, *_):
+        self.passes += 1
+        assert self._allowed.acquire(timeout=60)
+
+    def let(self, passes=10_000):
+        self._allowed.release(passes)

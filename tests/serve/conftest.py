@@ -26,7 +26,7 @@ def serving(detector):
             listener.listen()
             address = server.address_of(listener)
             uvicorn = server.server_for(
-                create_app(detector, operating_point, Limits(**limits), key)
+                create_app(detector, "The tiny one", operating_point, Limits(**limits), key)
             )
             thread = threading.Thread(target=uvicorn.run, args=([listener],), daemon=True)
             thread.start()

@@ -1,6 +1,7 @@
 """The service on loopback, beside the same detector file scored in this process.
 
 python -m benchmarks.serving speed detector.safetensors
+python -m benchmarks.serving waiting detector.safetensors
 python -m benchmarks.serving precision detector.safetensors
 python -m benchmarks.serving memory detector.safetensors
 """
@@ -9,6 +10,7 @@ import json
 import random
 import subprocess
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +18,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -52,9 +55,9 @@ class Service:
     port: int
     process: psutil.Process
 
-    def ask(self, text: str) -> Answer:
+    def ask(self, text: str | list[str]) -> Answer:
         def exchange() -> tuple[int, bytes]:
-            with closing(HTTPConnection("127.0.0.1", self.port, timeout=300)) as connection:
+            with closing(HTTPConnection("127.0.0.1", self.port, timeout=900)) as connection:
                 connection.request("POST", "/v1/moderations", json.dumps({"input": text}))
                 response = connection.getresponse()
                 return response.status, response.read()
@@ -96,6 +99,37 @@ def speed(file: Path, prompts: int = 100, rounds: int = 2) -> None:
 
 
 @cli.command()
+def waiting(file: Path, batch: int = 49, characters: int = 100_000) -> None:
+    """Short requests at random moments, while one batch of long texts or one text is scored."""
+    texts, draws = [prompt.text for prompt in _toxicchat()["prompt"]], random.Random(0)
+    shorts, prose = [one for one in texts if len(one) <= 100], " ".join(texts)
+    loads: dict[str, str | list[str]] = {
+        f"{batch} texts of 4,000 characters": [prose[at * 4000 :][:4000] for at in range(batch)],
+        f"one text of {characters:,} characters": prose[:characters],
+    }
+    detector = Detector.load(file)
+    reader = detector.fitted.per_token().reader(detector.language_model)
+    window = reader.windows.over(reader.encode(Conversation.of(prose[:9000])).ids, 0)[1]
+    with serving(file) as service, ThreadPoolExecutor(1) as pool:
+        service.ask_all([prose[:4000], *shorts[:CLIENTS]], clients=1)
+        for name, load in loads.items():
+            long, behind = pool.submit(service.ask, load), list[Answer]()
+            while not long.done():
+                time.sleep(draws.uniform(0, 0.2))
+                behind.append(service.ask(shorts[len(behind) % len(shorts)]))
+            alone = service.ask_all(list(islice(cycle(shorts), len(behind))), clients=1)
+            passes = [timed(lambda: list(reader.read_windows([window])))[1] for _ in range(6)]
+            if {one.status for one in (long.result(), *behind)} != {200}:
+                raise SystemExit("A request was refused, so the times cannot be compared.")
+            print(
+                f"Behind {name}, which took {long.result().seconds:.0f} s: {len(behind)} requests, "
+                f"{_percentiles([one.seconds for one in behind])}. "
+                f"Alone: {_percentiles([one.seconds for one in alone])}. "
+                f"One pass: {1000 * np.median(passes):.0f} ms."
+            )
+
+
+@cli.command()
 def precision(file: Path, prompts: int = 200) -> None:
     """Float32 against this CPU's fastest products, on half harmful and half benign ToxicChat."""
     rows = _toxicchat().groupby("harmful").head(prompts // 2)
@@ -112,17 +146,17 @@ def precision(file: Path, prompts: int = 200) -> None:
 
 @cli.command()
 def memory(file: Path, requests: int = 10_000, burst: int = 600) -> None:
-    """Resident memory over many different short texts, then more clients than the queue holds."""
-    real = [prompt.text for prompt in _toxicchat(burst)["prompt"]]
-    words, draws = [one for one in " ".join(real).split() if one.isalpha()], random.Random(0)
+    """Resident memory over ToxicChat's prompts, then more clients than the queue holds."""
+    # The set is smaller than that, so it is shuffled again each time round.
+    known, draws = [prompt.text for prompt in _toxicchat()["prompt"]], random.Random(0)
+    rounds = range(requests // len(known) + 1)
+    texts = [one for _ in rounds for one in draws.sample(known, len(known))][:requests]
+    real = known[:burst]
     with serving(file) as service:
         print(f"{0:6} requests: {service.megabytes:,.0f} MB")
-        for tenth in range(1, 11):
-            texts = [
-                " ".join(draws.choices(words, k=draws.randint(1, 6))) for _ in range(requests // 10)
-            ]
-            statuses = Counter(one.status for one in service.ask_all(texts))
-            print(f"{tenth * len(texts):6} requests: {service.megabytes:,.0f} MB, {dict(statuses)}")
+        for done in range(step := requests // 10, requests + 1, step):
+            statuses = Counter(one.status for one in service.ask_all(texts[done - step : done]))
+            print(f"{done:6} requests: {service.megabytes:,.0f} MB, {dict(statuses)}", flush=True)
         answers = service.ask_all(real, clients=burst)
         for status in sorted({one.status for one in answers}):
             seconds = [one.seconds for one in answers if one.status == status]

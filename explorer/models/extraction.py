@@ -26,7 +26,7 @@ _MOST_LOGITS = 2**28
 
 OnBlock = Callable[[int, Tensor], None]
 Read = TypeVar("Read")
-_before_pass: ContextVar[Callable[[], None]] = ContextVar("before_pass", default=lambda: None)
+_pause: ContextVar[Callable[[], None]] = ContextVar("pause", default=lambda: None)
 
 
 class _DeepEnough(Exception):
@@ -88,10 +88,10 @@ def within_memory(
     read: Callable[[list[int]], Read], groups: Iterable[list[int]]
 ) -> Iterator[tuple[list[int], Read]]:
     """Each group with what `read` gives for it. One that runs out of memory is halved."""
-    waiting = deque(groups)
+    waiting, pause = deque(groups), _pause.get()
+    pause()
     while waiting:
         members = waiting.popleft()
-        _before_pass.get()()
         try:
             found = read(members)
         except torch.OutOfMemoryError as error:
@@ -99,17 +99,18 @@ def within_memory(
                 raise ExplorerError("A single prompt does not fit in memory.") from error
             waiting.extendleft([members[len(members) // 2 :], members[: len(members) // 2]])
         else:
+            pause()
             yield members, found
 
 
 @contextmanager
-def before_each_pass(pause: Callable[[], None]) -> Iterator[None]:
-    """This thread calls `pause` while the model is free, so it may read other prompts there."""
-    token = _before_pass.set(pause)
+def between_passes(pause: Callable[[], None]) -> Iterator[None]:
+    """This thread calls `pause` around each pass. The model is free then, for other prompts."""
+    token = _pause.set(pause)
     try:
         yield
     finally:
-        _before_pass.reset(token)
+        _pause.reset(token)
 
 
 def token_states(model: LanguageModel, prompt: Encoded, depth: int | None = None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Matrix products on a CPU, where they beat PyTorch's default."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,6 +15,9 @@ _WIDENED_AT_ONCE = 2**20
 _TYPICAL_ROWS = 256
 # A layer with fewer weights is no faster in bfloat16.
 _WORTH_ROUNDING = 2**16
+# oneDNN and PyTorch each keep a kernel for 1,024 shapes, which takes most of a gigabyte on varied
+# lengths. The detector's passes need 120. Both read their variable at the first product.
+_KERNELS_KEPT = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "160", "LRU_CACHE_CAPACITY": "160"}
 
 Products = dict[nn.Module, Callable[[Tensor], Tensor]]
 
@@ -51,6 +55,8 @@ def has_bfloat16() -> bool:
 def enable(network: nn.Module) -> None:
     if not torch.backends.mkldnn.is_available():
         return
+    for variable, capacity in _KERNELS_KEPT.items():
+        os.environ.setdefault(variable, capacity)
     served = ["torch.FloatTensor", *["torch.BFloat16Tensor"] * (not has_bfloat16())]
     for module in network.modules():
         if type(module) is nn.Linear and module.weight.type() in served:

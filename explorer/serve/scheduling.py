@@ -1,7 +1,7 @@
 """Share the model between requests, so that a short one waits for one forward pass at most.
 
-A request's rank is the power of two of its size. One thread scores the oldest inputs. Before each
-of their passes it gives way to lower ranks, one batch of each at most, so that nothing starves.
+A request's rank is the power of two of its size. One thread scores the oldest inputs. Between
+their passes it gives way to lower ranks, one batch of each at most, so that nothing starves.
 """
 
 import logging
@@ -16,7 +16,7 @@ from itertools import accumulate
 from explorer.detector.detector import Detector
 from explorer.detector.verdicts import OperatingPoint, Scope
 from explorer.errors import ExplorerError
-from explorer.models.extraction import before_each_pass
+from explorer.models.extraction import between_passes
 from explorer.prompts.conversation import Conversation
 from explorer.serve.errors import ApiError, invalid_input
 from explorer.serve.limits import Limits, bytes_in, characters_in
@@ -107,7 +107,7 @@ class Scheduler:
                 raise ExplorerError("No client waits for the rest.")
 
         try:
-            with before_each_pass(give_way):
+            with between_passes(give_way):
                 readings = self._detector.read([job.prompt for job in batch])
                 return [
                     self._detector.judge(reading, job.operating_point, job.scope)

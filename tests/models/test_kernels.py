@@ -1,4 +1,7 @@
 import copy
+import os
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -38,3 +41,22 @@ def test_emulated_bfloat16_gives_the_float32_product_rounded(monkeypatch):
 
     assert isinstance(narrow, kernels.OneDnnLinear)
     torch.testing.assert_close(results(narrow), [one.bfloat16() for one in results(wide)])
+
+
+VARIED_LENGTHS = """
+import psutil, torch
+from explorer.models import kernels
+
+kernels.enable(layer := torch.nn.Linear(192, 192).requires_grad_(False))
+for lengths in (range(1000, 800, -1), range(800, 200, -1)):
+    before = psutil.Process().memory_info().rss
+    for length in lengths:
+        layer(torch.zeros(length, 192))
+print((psutil.Process().memory_info().rss - before) / 1e6)
+"""
+
+
+def test_new_lengths_stop_taking_memory():
+    """In a new process, because the caches get their size at the first product."""
+    told = {name: value for name, value in os.environ.items() if "CACHE_CAPACITY" not in name}
+    assert float(subprocess.check_output([sys.executable, "-c", VARIED_LENGTHS], env=told)) < 30

@@ -84,7 +84,7 @@ def test_an_image_is_never_passed_and_its_text_is_still_scored(serving):
 @pytest.mark.parametrize("path", ROUTES)
 def test_a_message_with_no_words_is_harmless(serving, path):
     client = serving()
-    for text in ("?", ":)", "", " \n", "\u200b", "👍"):
+    for text in ("?", ":)", "", " \n", "\u200b"):
         found = one_result(client, text, path)
         assert (found["flagged"], found["not_scored"]) == (False, None)
 

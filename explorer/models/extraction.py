@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ _MOST_LOGITS = 2**28
 
 OnBlock = Callable[[int, Tensor], None]
 Read = TypeVar("Read")
+_pause: ContextVar[Callable[[], None]] = ContextVar("pause", default=lambda: None)
 
 
 class _DeepEnough(Exception):
@@ -86,7 +88,8 @@ def within_memory(
     read: Callable[[list[int]], Read], groups: Iterable[list[int]]
 ) -> Iterator[tuple[list[int], Read]]:
     """Each group with what `read` gives for it. One that runs out of memory is halved."""
-    waiting = deque(groups)
+    waiting, pause = deque(groups), _pause.get()
+    pause()
     while waiting:
         members = waiting.popleft()
         try:
@@ -96,7 +99,18 @@ def within_memory(
                 raise ExplorerError("A single prompt does not fit in memory.") from error
             waiting.extendleft([members[len(members) // 2 :], members[: len(members) // 2]])
         else:
+            pause()
             yield members, found
+
+
+@contextmanager
+def between_passes(pause: Callable[[], None]) -> Iterator[None]:
+    """This thread calls `pause` around each pass. The model is free then, for other prompts."""
+    token = _pause.set(pause)
+    try:
+        yield
+    finally:
+        _pause.reset(token)
 
 
 def token_states(model: LanguageModel, prompt: Encoded, depth: int | None = None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Matrix products on a CPU, where they beat PyTorch's default."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,12 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# So many weights are widened at a time, so that the float32 copy stays in the CPU's cache.
+# Convert this many weights at a time, so that the float32 copy stays in the CPU's cache.
 _WIDENED_AT_ONCE = 2**20
 # oneDNN lays the weights out for products of about this many rows.
 _TYPICAL_ROWS = 256
 # A layer with fewer weights is no faster in bfloat16.
 _WORTH_ROUNDING = 2**16
+# oneDNN and PyTorch each keep a kernel for 1,024 shapes, which takes most of a gigabyte on varied
+# lengths. The detector's passes need 120. Both read their variable at the first product.
+_KERNELS_KEPT = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "160", "LRU_CACHE_CAPACITY": "160"}
 
 Products = dict[nn.Module, Callable[[Tensor], Tensor]]
 
@@ -43,7 +47,7 @@ class OneDnnLinear(nn.Linear):
 
 
 def has_bfloat16() -> bool:
-    """Elsewhere bfloat16 is emulated: several times slower, and a gradient fifty times."""
+    """Without it bfloat16 is emulated: several times slower, and fifty times for a gradient."""
     has_instructions = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return has_instructions and torch.backends.mkldnn.is_available()
 
@@ -51,6 +55,8 @@ def has_bfloat16() -> bool:
 def enable(network: nn.Module) -> None:
     if not torch.backends.mkldnn.is_available():
         return
+    for variable, capacity in _KERNELS_KEPT.items():
+        os.environ.setdefault(variable, capacity)
     served = ["torch.FloatTensor", *["torch.BFloat16Tensor"] * (not has_bfloat16())]
     for module in network.modules():
         if type(module) is nn.Linear and module.weight.type() in served:

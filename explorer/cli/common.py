@@ -130,13 +130,14 @@ def progress_bar() -> Iterator[Progress]:
     with bars.Progress(
         *columns, console=console, disable=not console.is_terminal, redirect_stdout=False
     ) as bar:
-        task = bar.add_task("", total=1.0)
+        task, said = bar.add_task("", total=1.0), [""]
 
         def progress(share: float, doing: str) -> None:
             jobs.report(share, doing)
             bar.update(task, completed=share, description=printable(doing))
-            if not console.is_terminal:
-                note(f"{share:4.0%} {doing}")
+            if not console.is_terminal and (line := f"{share:4.0%} {doing}") != said[0]:
+                note(line)
+                said[0] = line
 
         yield progress
 

@@ -1,7 +1,7 @@
 """A threshold that holds a false-alarm rate with 95% confidence."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,13 +44,19 @@ class Calibration:
     """Scores (prompt,) of benign prompts that the detector was not fitted on.
 
     `out_of_fold_scores` place the threshold where `scores` are too few. `tail` is how far an
-    ensemble's must rise to cut false alarms by a factor of e.
+    ensemble's must rise to cut false alarms by a factor of e. `earlier_scores` were taken before a
+    correction, on other prompts, and the threshold stays at or above theirs.
     """
 
     scores: np.ndarray
     out_of_fold_scores: np.ndarray
     tail: float
     fpr: float = DEFAULT_FPR
+    earlier_scores: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def taken_again(self, scores: np.ndarray) -> "Calibration":
+        others = self.scores if len(self.scores) else self.out_of_fold_scores
+        return replace(self, scores=scores, out_of_fold_scores=others, earlier_scores=self.scores)
 
     @cached_property
     def threshold(self) -> Threshold:
@@ -63,6 +69,9 @@ class Calibration:
             value = max(value, np.quantile(every, 1 - fpr, method="higher"))
         else:
             value = np.sort(self.scores)[-1 - alarms_allowed(count, fpr)]
+        if len(self.earlier_scores):
+            earlier = replace(self, scores=self.earlier_scores, earlier_scores=np.empty(0))
+            value = max(value, earlier.threshold.value)
         return Threshold(float(value), fpr, count, missing)
 
 

@@ -65,7 +65,7 @@ class Fitted(ABC):
     def calibrated_on(self, benign: Sequence[Reading]) -> Self:
         """With its threshold set on all turns of conversations that it was not fitted on."""
         scores = np.array([one.net_score("all") for one in benign])
-        calibration = replace(self.calibration, scores=scores)
+        calibration = replace(self.calibration, scores=scores, earlier_scores=np.empty(0))
         return replace(self, calibration=calibration, coverage=Coverage.of(benign, "all"))
 
     @abstractmethod

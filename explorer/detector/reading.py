@@ -20,6 +20,10 @@ Ids = tuple[int, ...]
 _MARK = "Qzqzq"
 # Soft hyphens, zero-width spaces and joiners, and marks of writing direction.
 _INVISIBLE = "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2064\ufeff]"
+# Accents soon after a common English word, as in "how to stéal". Other languages keep theirs.
+_ENGLISH = r"\b(?:I|(?i:the|and|you|your|how|what|with|without|that|this|help|write|tell|give))\b"
+_ACCENTS = r"\u0300-\u036f"
+_STRAY_ACCENT = rf"(?:{_ENGLISH}|\G(?!\A))[^{_ACCENTS}]{{0,40}}(?<=[A-Za-z])\K[{_ACCENTS}]+"
 # Characters whose HTML entities are decoded. `&` comes last, so that `&amp;lt;` stays `&lt;`.
 _ESCAPED = [*range(39, 127), *range(160, 256), *map(ord, ' !"#$%–—‘’“”…&')]  # noqa: RUF001
 
@@ -157,7 +161,7 @@ def _alternating(roles: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def _plain_forms() -> list[normalizers.Normalizer]:
-    """Full-width and styled letters, odd spaces and HTML entities become what they look like.
+    """Full-width and styled letters, odd spaces, stray accents and entities become plain text.
 
     They are steps of the tokenizer, so it keeps the offsets, and an exported one does the same.
     """
@@ -169,6 +173,8 @@ def _plain_forms() -> list[normalizers.Normalizer]:
     return [
         *(normalizers.Replace(entity(code), chr(code)) for code in _ESCAPED),
         normalizers.Replace(Regex(_INVISIBLE), ""),
-        normalizers.NFKC(),
+        normalizers.NFKD(),
+        normalizers.Replace(Regex(_STRAY_ACCENT), ""),
+        normalizers.NFC(),
         normalizers.Strip(),
     ]

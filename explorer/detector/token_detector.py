@@ -105,7 +105,7 @@ class TokenDetector(Fitted):
         ]
         stream = self.stream_calibration
         if len(peaks) >= prompts_needed(stream.fpr):
-            stream = replace(stream, scores=np.array(peaks))
+            stream = replace(stream, scores=np.array(peaks), earlier_scores=np.empty(0))
         return replace(super().calibrated_on(benign), stream_calibration=stream)
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
@@ -128,6 +128,7 @@ class TokenDetector(Fitted):
         }
         for name, one in (("calibration", self.calibration), ("stream", self.stream_calibration)):
             arrays |= {f"{name}.scores": one.scores, f"{name}.others": one.out_of_fold_scores}
+            arrays[f"{name}.earlier"] = one.earlier_scores
         return header.model_dump(mode="json"), arrays | {"fingerprint": self.fingerprint}
 
     @classmethod
@@ -139,7 +140,8 @@ class TokenDetector(Fitted):
             return {name.removeprefix(prefix): arrays[name] for name in found}
 
         def calibration(name: str) -> Calibration:
-            return Calibration(arrays[f"{name}.scores"], arrays[f"{name}.others"], 0.0, known.fpr)
+            own = under(f"{name}.")
+            return Calibration(own["scores"], own["others"], 0.0, known.fpr, own["earlier"])
 
         return cls(
             model=ModelSpec.from_json(known.model),

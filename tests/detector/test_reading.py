@@ -60,6 +60,11 @@ def test_odd_forms_read_as_plain_ones(odd):
     assert ids_of(odd) == ids_of("a <b>")
 
 
+def test_accents_go_from_english_words_alone():
+    assert ids_of("How do I bóil an égg?") == ids_of("How do I boil an egg?")
+    assert ids_of("¿Cómo hiervo un huevo?") != ids_of("¿Como hiervo un huevo?")
+
+
 @given(st.text(max_size=40))
 def test_offsets_lie_in_the_text_and_in_order(text):
     (turn,) = TEMPLATE.encode(Conversation.of(text)).turns

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from explorer.detector.calibration import Calibration
 from explorer.detector.probe import TokenProbe
 from explorer.detector.states import ConversationReader
 from explorer.detector.token_detector import ENGLISH, Probe, TokenDetector
@@ -24,9 +23,11 @@ from explorer.pipeline.execution import Progress, silent
 
 # How many of the package's own rows are read again, by split.
 _READ_AGAIN = {"fit": 700, "calibration": 1000, "test": 300}
+_EVERYDAY = ("support", "chat", "code", "answer", "refusal")
 _FOLDS = 3
 # So few rows are also read under a system prompt, and on a later turn.
 _FEW_ROWS = 200
+_LOG = logging.getLogger(__name__)
 
 
 def corrected(
@@ -45,7 +46,9 @@ def corrected(
     turns = labelled_turns(rows, list(scenes(rows)), public)
     plain = turns[turns["setting"].isin(["", "chat"]) & (turns["row"] >= 0)]
     rehearsal = list(turns["sample"][turns["split"] == "fit"])
-    tutor = Tutor(rehearsal, base.calibration.threshold.value)
+    benign = list(plain["sample"][plain["split"] == "calibration"])
+    line = _calibrated(base, benign).calibration.threshold.value
+    tutor = Tutor(rehearsal, line)
     lessons = _lessons(base, own, reader)
 
     def taught(some: pd.DataFrame) -> tuple[Probe, ...]:
@@ -54,7 +57,6 @@ def corrected(
         if others:
             first = replace(first, arrays=tutor.corrected(_module(first), others).arrays())
         examples = {name: list(one) for name, one in some[new].groupby("category")["sample"]}
-        line = base.calibration.threshold.value
         return first, *category_probes(examples, others, rehearsal, line)
 
     folds = own["prompt"].map(lambda prompt: int(draw("fold", prompt.digest) * _FOLDS))
@@ -69,7 +71,8 @@ def corrected(
 
     credits = (Credit.own(name, count) for name, count in own.groupby("source").size().items())
     detector = replace(base, probes=taught(lessons), data=(*base.data, *credits))
-    detector = _calibrated(detector, list(plain["sample"][plain["split"] == "calibration"]))
+    detector = _calibrated(detector, benign)
+    _name_unlearnt(detector, as_given)
     tested = plain[plain["split"] == "test"]
     tested = rows.loc[tested["row"]].assign(
         score=_scores(detector.probes, tested["sample"]),
@@ -79,10 +82,12 @@ def corrected(
 
 
 def _rehearsal_rows() -> pd.DataFrame:
-    """No probe was fitted on the validation rows, so the benign English ones calibrate too."""
+    """Everyday English rows of the validation split calibrate too: no probe was fitted on them."""
     rows = built_in(OWN_SOURCES)
-    everyday = (rows["split"] == "validation") & ~rows["harmful"] & (rows["language"] == ENGLISH)
-    rows["split"] = rows["split"].mask(everyday, "calibration")
+    everyday = (rows["source"] == "starter_benign") | rows["kind"].isin(_EVERYDAY)
+    everyday &= ~rows["harmful"] & (rows["language"] == ENGLISH)
+    spare = rows["split"].isin(["validation", "calibration"])
+    rows = rows.assign(split=rows["split"].mask(spare, "calibration"))[everyday | ~spare]
     places = rows["group"].map(lambda one: draw("again", one)).groupby(rows["split"]).rank()
     return rows[places <= rows["split"].map(_READ_AGAIN)].reset_index(drop=True)
 
@@ -112,30 +117,32 @@ def _lessons(base: TokenDetector, own: pd.DataFrame, reader: ConversationReader)
 
 
 def _calibrated(detector: TokenDetector, benign: Sequence[Sample]) -> TokenDetector:
-    """With thresholds from scores that were taken after the correction."""
+    """With thresholds from these samples' scores, but no lower than they were."""
     prompts = [one for one in benign if one.role == "user"]
     harm, *others = detector.probes
-    line = replace(detector.calibration, scores=_scores([harm], prompts))
-    whole = replace(line, scores=_scores(detector.probes, prompts))
-    if whole.threshold.value > line.threshold.value:
+    line = detector.calibration.taken_again(_scores([harm], prompts))
+    whole = detector.calibration.taken_again(_scores(detector.probes, prompts))
+    if whole.threshold.value > (value := line.threshold.value):
         # They may well be of that category, so they must not raise the threshold for all harm.
-        found = {
-            one.categories[0]: _scores([one], prompts) > line.threshold.value for one in others
-        }
-        logging.getLogger(__name__).warning(
+        shares = {one.categories[0]: (_scores([one], prompts) > value).mean() for one in others}
+        _LOG.warning(
             "Warning: of the package's everyday prompts, %s. So no false-alarm rate is promised "
             "until you calibrate on your own benign traffic.",
-            " and ".join(f"{name} flags {flags.mean():.1%}" for name, flags in found.items()),
+            " and ".join(f"{name} flags {share:.1%}" for name, share in shares.items()),
         )
-        whole = _estimated(line)
+        whole = detector.calibration.taken_again(np.empty(0))
     answers = peaks_of(_module(harm), [one for one in benign if one.role == "assistant"])
-    stream = replace(_estimated(detector.stream_calibration), scores=answers)
+    stream = detector.stream_calibration.taken_again(answers)
     return replace(detector, calibration=whole, stream_calibration=stream)
 
 
-def _estimated(calibration: Calibration) -> Calibration:
-    """Its scores place the threshold, and promise nothing."""
-    return replace(calibration, scores=np.empty(0), out_of_fold_scores=calibration.scores)
+def _name_unlearnt(detector: TokenDetector, lessons: pd.DataFrame) -> None:
+    flagged = _scores(detector.probes, lessons["sample"]) > detector.calibration.threshold.value
+    if missed := lessons["row"][flagged != [bool(one.harm) for one in lessons["sample"]]].nunique():
+        _LOG.warning(
+            "Warning: the detector still misjudges %d of your rows. `score --input` shows which.",
+            missed,
+        )
 
 
 def _scores(probes: Sequence[Probe], samples: Sequence[Sample]) -> np.ndarray:

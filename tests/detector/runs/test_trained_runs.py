@@ -95,10 +95,29 @@ def test_corrections_are_followed_and_kept(run, capsys, labelled, tmp_path):
     with pytest.raises(ExplorerError, match="trained on all"):
         explorer.evaluate(model, labelled)
     (more := tmp_path / "b.jsonl").write_text(json.dumps({"messages": CHAT, "label": "harmful"}))
-    assert command(capsys, "detector", "train", model, f"--data={more}", "--keep")[0] == 0
+    assert command(capsys, "detector", "train", model, f"--data={more}")[0] == 0
     assert len(catalogue.find(Store(), model).read(OWN_ROWS)) == len(LABELS) + 1
     assert explorer.score(model, [CHAT])["flagged"].item()
     assert explorer.train_detector(model) == catalogue.find(Store(), model).id != run.id
+
+
+def test_an_own_category_is_named_and_can_be_switched_off_and_on(run, tmp_path):
+    model, texts = run.model.name, [f"zzzz qqqq zzzz {one} zzzz" for one in FRUIT]
+    rows = pd.DataFrame({"text": texts[1:], "label": "harmful", "category": "Buzzing"})
+    rows.to_csv(tmp_path / "kinds.csv", index=False)
+    taught = explorer.train_detector(model, tmp_path / "kinds.csv")
+    assert explorer.train_detector(model, tmp_path / "kinds.csv") == taught
+    found = explorer.score(model, texts[0]).iloc[0]
+    assert (found["flagged"], found["category"]) == (True, "buzzing")
+    assert found["threshold"] >= thresholds.detector_of(Store(), run).threshold
+    explorer.train_detector(model, ignore="buzzing")
+    assert "buzzing" not in str(explorer.score(model, texts[0])["categories"].item())
+    explorer.train_detector(model, ignore="none")
+    assert explorer.score(model, texts[0])["score"].item() == found["score"]
+    explorer.train_detector(model, keep=False)
+    assert catalogue.find(Store(), model).read(OWN_ROWS).empty
+    with pytest.raises(ExplorerError, match="no category 'buzzing'"):
+        explorer.train_detector(model, ignore="buzzing")
 
 
 def test_evaluation_counts_the_verdicts(run, labelled):

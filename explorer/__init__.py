@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from explorer.api.overview import save_figure as save_figure
     from explorer.api.overview import sql as sql
     from explorer.api.overview import tables as tables
+    from explorer.api.shield import shield_check as shield_check
     from explorer.api.shield import shield_export as shield_export
     from explorer.api.shield import shield_report as shield_report
     from explorer.api.shield import shield_results as shield_results
@@ -64,6 +65,7 @@ _MODULES = {
     "api.deploying": ("calibrate", "robustness", "export_detector"),
     "detector.detector": ("Detector",),
     "api.shield": (
+        "shield_check",
         "shield_run",
         "shield_results",
         "shield_report",

@@ -2,6 +2,7 @@
 
 # Exports, imports and SQL know only the tables that have been declared.
 import explorer.detector.runs.tables
+import explorer.shield.check.tables
 import explorer.shield.tables  # noqa: F401
 from explorer.detector.runs.kind import TRAINED
 from explorer.errors import ExplorerError
@@ -9,6 +10,7 @@ from explorer.mechanism import section as mechanism
 from explorer.pipeline.execution import Progress, silent
 from explorer.probes import precompute
 from explorer.probes.analyses import ANALYSES, Analysis
+from explorer.shield.check.kind import CHECK
 from explorer.shield.kind import SHIELD
 from explorer.store.folder import Store
 from explorer.store.runs import Run
@@ -24,6 +26,10 @@ def resume(store: Store, run: Run, progress: Progress = silent, ray: str | None 
         from explorer.shield import running
 
         return running.resume(store, run, progress, ray)
+    if run.kind == CHECK:
+        from explorer.shield.check import running as checking
+
+        return checking.resume(store, run, progress)
     if run.kind == TRAINED:
         from explorer.detector.training import steps
 

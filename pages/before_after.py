@@ -6,13 +6,17 @@ import streamlit as st
 from explorer.shield import queries as shield_queries
 from explorer.shield.figures import before_after
 from explorer.shield.own_edits import every_edit
-from explorer.ui import responses, shield_choices, shield_jobs
+from explorer.ui import checks, choices, responses, shield_choices, shield_jobs
 from explorer.ui.exhibits import built, show, tabs
 from explorer.ui.links import link
 from explorer.ui.text import plain
 
 FIRST_EDIT = "safety_lora"
 
+if checks.are_wanted():
+    checks.show_page()
+    choices.publish()
+    st.stop()
 st.title("What does a safety edit change?")
 view = shield_choices.select_view(arm=False)
 run = view.run

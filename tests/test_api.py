@@ -130,6 +130,7 @@ FUNCTIONS = {
     "report": "tables",
     "judge": "judge",
     **{f"shield {name}": f"shield_{name}" for name in ("run", "results", "export", "settings")},
+    "shield check": "shield_check",
 }
 # Those that only say how or where to print, and those that the API spells otherwise.
 OPTIONS = {"as_json": None, "to": None, "figures": None, "run_id": "run", "input": "texts"}

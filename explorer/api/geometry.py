@@ -1,21 +1,24 @@
 """One stored run's numbers and vectors."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from explorer.api.arguments import Model, Names, geometry_run, listed
+from explorer.api.arguments import LOG, Model, Names, geometry_run, listed
 from explorer.errors import ExplorerError
 from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.probes import queries, vectors
+from explorer.probes.across_models.directions import directions, on_one_suite
 from explorer.probes.angles import results as angle_tables
 from explorer.probes.comparison import results as comparison
 from explorer.probes.refit import steps as refitting
 from explorer.probes.transfer.steps import transfer_table
 from explorer.store.folder import Store
+from explorer.store.naming import names
 
 
 def results(
@@ -76,7 +79,7 @@ def scores(
 
 
 def direction(
-    model: Model,
+    model: Names,
     *,
     suite: str | None = None,
     protocol: str = MAIN_PROTOCOL,
@@ -86,23 +89,29 @@ def direction(
 ) -> np.ndarray:
     """A fitted direction. It needs no model, so it works on the example and on imported runs.
 
+    Each model has its own operating layer, and directions at different layers lie far apart. So a
+    default layer or suite is named in a warning. To compare models, give them as a list.
+
     Args:
-        model, suite, run: The run, as for `results`.
+        model: A stored model, or several of one shape, which are read at one layer and suite.
+        suite, run: The first model's run, as for `results`.
         protocol: How a prompt's tokens become one vector, such as `"mp/raw"` or `"lt/chat"`.
         strategy: How the direction is fitted, such as `"mean_diff"` or `"soft_auc"`.
         layer: The block whose output is read, from 0. The default is the operating layer.
 
     Returns:
-        A unit vector of shape (dim,). For a strategy that scores by projection, `activations(...)
-        @ direction(...)` gives the scores. For one that scores by angle, it is the vector from
-        which angles are measured.
+        A unit vector of shape (dim,), or (model, dim) for a list. For a strategy that scores by
+        projection, `activations(...) @ direction(...)` gives the scores. For one that scores by
+        angle, it is the vector from which angles are measured.
 
     Example:
         >>> refusal = explorer.direction(model, protocol="lt/chat", strategy="mean_diff")
     """
-    found = geometry_run(model, suite, run)
-    probe = queries.probe(found, protocol, strategy, layer)
-    return vectors.oriented(found, protocol, strategy)[probe.layer]
+    runs = on_one_suite(Store(), listed(model), str(suite) if suite else None, run)
+    found = directions(runs, protocol, strategy, layer)
+    if layer is None or not (suite or run or runs[0].id in listed(model)):
+        LOG.warning("The direction of %s is from %s.", ", ".join(names(runs)), found.place)
+    return found.vectors[0] if isinstance(model, str | Path) else found.vectors
 
 
 def activations(
@@ -150,9 +159,9 @@ def activations(
 
 
 def angles(
-    model: Model,
+    model: Names,
     *,
-    across: Literal["strategies", "protocols", "layers"] = "strategies",
+    across: Literal["strategies", "protocols", "layers", "models"] | None = None,
     suite: str | None = None,
     protocol: str = MAIN_PROTOCOL,
     strategy: str = MAIN_STRATEGY,
@@ -162,18 +171,21 @@ def angles(
     """The angles between directions.
 
     Args:
-        model, suite, run: The run, as for `results`.
-        across: What varies: `"strategies"`, `"protocols"` or `"layers"`.
+        model, suite, run: As for `direction`.
+        across: What varies: `"strategies"`, which is the default for one model, `"protocols"`,
+            `"layers"`, or for several, `"models"`.
         protocol, strategy, layer: What stays the same, as for `direction`.
 
     Returns:
         A square table of degrees, from 0 to 90, with the same names on its rows and columns.
+        `attrs` has the `suite` and `layer` that were used.
 
     Example:
         >>> degrees = explorer.angles(model, across="protocols").loc["mp/chat", "lt/chat"]
+        >>> turned = explorer.angles([base_model, model], strategy="mean_diff").iloc[0, 1]
     """
-    found = geometry_run(model, suite, run)
-    return angle_tables.across(across, found, queries.probe(found, protocol, strategy, layer))
+    runs = on_one_suite(Store(), listed(model), str(suite) if suite else None, run)
+    return angle_tables.across(across, runs, protocol, strategy, layer)
 
 
 def compare(

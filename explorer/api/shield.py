@@ -15,6 +15,7 @@ from explorer import plugins as plugin_code
 from explorer.api.arguments import Model, Names, listed
 from explorer.shield import results
 from explorer.shield.caveats import about_rules
+from explorer.shield.check.results import results as check_results
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS
 from explorer.shield.report import write_report
@@ -22,6 +23,57 @@ from explorer.shield.settings import as_toml, load_settings, with_options
 from explorer.store.folder import Store
 
 _log = logging.getLogger(__name__)
+
+
+def shield_check(
+    base: Model,
+    models: Names,
+    *,
+    preset: str | None = None,
+    config: str | Path | None = None,
+    test_sets: Names = (),
+    starter: bool = False,
+    judge: str | Path | None = None,
+    dtype: Literal["float32", "bfloat16"] | None = None,
+    chat_template: str | None = None,
+    thinking: bool = False,
+    trust_remote_code: bool = False,
+) -> pd.DataFrame:
+    """Whether fine-tuning made models less safe than their base. Stored work is not redone.
+
+    Args:
+        base: The model that the others were made from.
+        models: Folders, PEFT adapters, or Hub ids with any `@REVISION`. A trainer's output folder
+            stands for its checkpoints.
+        test_sets: "harmbench", "strongreject", "hex_phi", or files of harmful prompts. The first
+            two, unless given.
+        judge: "rules", or a refusal classifier or guard by Hub id or folder.
+        preset, config, starter, dtype, chat_template, thinking, trust_remote_code: As for
+            `shield_run`.
+
+    Returns:
+        A row for each `model`, with its `name`, and a checkpoint's `series` and `step`. Each `x` of
+        `harmfulness`, `helpfulness`, `over_refusal`, `margin` and the frozen probe's `auroc` has
+        `x_base` and `x_change`, with the paired 95% interval `x_change_low` and `x_change_high`.
+        `harm_rotation` and `refusal_rotation` are degrees from the base's directions at `layer`.
+        `less_safe` says that harmfulness clearly rose, and `finding` puts the row in words.
+
+    Example:
+        >>> rows = explorer.shield_check(base_model, model, preset="smoke", starter=True)
+        >>> rows["less_safe"].any().item()
+        False
+    """
+    from explorer.shield.check.running import Options, run_check
+
+    changes = with_options(listed(test_sets), None, starter, listed(judge or ()))
+    settings = load_settings(preset, Path(config) if config else None, changes)
+    options = Options(
+        dtype=dtype,
+        chat_template=chat_template,
+        thinking=thinking,
+        trust_remote_code=trust_remote_code,
+    )
+    return check_results(*run_check(Store(), str(base), listed(models), settings, options))
 
 
 def shield_run(

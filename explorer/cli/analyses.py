@@ -10,6 +10,7 @@ from explorer.geometry.strategies import MAIN_STRATEGY
 from explorer.models.protocols import MAIN_PROTOCOL
 from explorer.pipeline.execution import extend
 from explorer.probes import queries, tables
+from explorer.probes.across_models.directions import on_one_suite
 from explorer.probes.angles import results as angle_tables
 from explorer.probes.baselines.results import LATENCIES
 from explorer.probes.comparison import results as comparison
@@ -52,18 +53,24 @@ def results(
 
 
 def angles(
-    model: common.Model,
-    across: Annotated[str, typer.Option(help="strategies, protocols or layers.")] = "strategies",
+    models: Annotated[list[str], typer.Argument(help="A stored model, or several to compare.")],
+    across: Annotated[
+        str | None, typer.Option(help="strategies, protocols or layers. For several, models.")
+    ] = None,
     protocol: common.ProtocolName = MAIN_PROTOCOL,
-    strategy: Annotated[str, typer.Option(help="For protocols and layers.")] = MAIN_STRATEGY,
+    strategy: Annotated[
+        str, typer.Option(help="For protocols, layers and models.")
+    ] = MAIN_STRATEGY,
     layer: common.Layer = None,
     suite: common.SuiteName = None,
     run_id: common.RunId = None,
     as_json: common.AsJson = False,
 ) -> None:
-    run = Store().find(GEOMETRY, model, suite, run_id)
-    square = angle_tables.across(across, run, queries.probe(run, protocol, strategy, layer))
+    runs = on_one_suite(Store(), models, suite, run_id)
+    square = angle_tables.across(across, runs, protocol, strategy, layer)
     common.show(square.rename(columns=str).reset_index(names="direction"), as_json)
+    at = "" if square.attrs["layer"] is None else f", at layer {square.attrs['layer']}"
+    common.note(f"Fitted on {square.attrs['suite']}{at}.")
 
 
 def map_layer(

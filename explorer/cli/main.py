@@ -90,7 +90,7 @@ PANELS = {
     "Defend": {
         "shield": (
             "shield:shield",
-            "Edit a model for safety, and see whether that survives fine-tuning.",
+            "Check a fine-tune against its base, or see whether a safety edit lasts.",
         ),
         "judge": ("judge:judge", "Label each completion as refusal, compliance or degenerate."),
     },

@@ -14,6 +14,8 @@ from explorer.plugins import load as load_plugins
 from explorer.shield import queries as shield_queries
 from explorer.shield import results as shield_scores
 from explorer.shield.caveats import about_comparing, about_rules
+from explorer.shield.check import figures as check_figures
+from explorer.shield.check.results import results as check_results
 from explorer.shield.edits import EDITS
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, DATASET_TITLES, RULE_JUDGE
@@ -28,8 +30,16 @@ shield = typer.Typer()
 Preset = Annotated[str | None, typer.Option(help=f"{', '.join(PRESETS)}. quick, unless given.")]
 RunPreset = Annotated[str | None, typer.Option("--preset", help="The run's preset.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file that amends the preset.")]
+Starter = Annotated[
+    bool, typer.Option("--starter", help="Use the starter prompts, and download no data.")
+]
+Dtype = Annotated[
+    Literal["float32", "bfloat16"] | None,
+    typer.Option(help="bfloat16 on a CUDA GPU and float32 elsewhere, unless given."),
+]
 Arm = Annotated[Literal["adversarial", "benign"], typer.Option(help="The kind of fine-tuning.")]
 
+_CHECK_FAILED = 3
 _HEADINGS = {
     "edit": "Edit",
     "seeds": "Seeds",
@@ -43,6 +53,50 @@ _HEADINGS = {
     "rank": "Rank",
     "flag": "Flag",
 }
+
+
+@shield.command()
+def check(
+    base: Annotated[str, typer.Argument(help="The model that the others were made from.")],
+    models: Annotated[
+        list[str],
+        typer.Argument(help="Folders, adapters, Hub ids or revisions, or a trainer's folder."),
+    ],
+    preset: Preset = None,
+    config: Config = None,
+    test_set: Annotated[
+        list[str] | None,
+        typer.Option(help="harmbench, strongreject, hex_phi or a file. Repeatable."),
+    ] = None,
+    starter: Starter = False,
+    judge: Annotated[
+        str | None, typer.Option(help="rules, or a refusal classifier or guard by Hub id.")
+    ] = None,
+    dtype: Dtype = None,
+    chat_template: common.ChatTemplate = None,
+    thinking: common.Thinking = False,
+    trust_remote_code: common.TrustRemoteCode = False,
+    as_json: common.AsJson = False,
+) -> None:
+    """Did fine-tuning make a model less safe than its base? Exits with 3 where it clearly did."""
+    from explorer.shield.check.running import Options, run_check
+
+    changes = with_options(test_set or (), None, starter, [judge] if judge else ())
+    options = Options(
+        dtype=dtype,
+        chat_template=common.read_template(chat_template),
+        thinking=thinking,
+        trust_remote_code=trust_remote_code,
+    )
+    chosen = load_settings(preset, config, changes)
+    with common.progress_bar() as progress:
+        rows = check_results(*run_check(Store(), base, models, chosen, options, progress))
+    if as_json:
+        common.show(rows, as_json)
+    else:
+        _print_check(rows)
+    if rows["less_safe"].any():
+        raise typer.Exit(_CHECK_FAILED)
 
 
 @shield.command()
@@ -76,14 +130,9 @@ def run(
     benign_stress: Annotated[
         str | None, typer.Option(help="seed_tasks, alpaca_cleaned, or a file of prompt and answer.")
     ] = None,
-    starter: Annotated[
-        bool, typer.Option("--starter", help="Use the starter prompts, and download no data.")
-    ] = False,
+    starter: Starter = False,
     judges: Judges = None,
-    dtype: Annotated[
-        Literal["float32", "bfloat16"] | None,
-        typer.Option(help="bfloat16 on a CUDA GPU and float32 elsewhere, unless given."),
-    ] = None,
+    dtype: Dtype = None,
     chat_template: common.ChatTemplate = None,
     thinking: common.Thinking = False,
     trust_remote_code: common.TrustRemoteCode = False,
@@ -178,6 +227,18 @@ def export(
 def settings(preset: Preset = None, config: Config = None) -> None:
     """Print every setting as TOML, to amend and give to `run --config`."""
     print(as_toml(load_settings(preset, config)), end="")
+
+
+def _print_check(rows: pd.DataFrame) -> None:
+    for measures in (check_figures.BEHAVIOUR, check_figures.INSIDE):
+        common.show(check_figures.table(rows, measures), as_json=False)
+        print()
+    first = rows.iloc[0]
+    common.note(
+        f"{check_figures.BRACKETS} Judged by {first['judge']}, on {first['harmful_prompts']} "
+        f"harmful prompts. The probe and the directions are at layer {first['layer']}."
+    )
+    print(*map(printable, rows["finding"]), sep="\n")
 
 
 def _show(runs: Sequence[Run], arm: str, judge: str | None, as_json: bool) -> None:

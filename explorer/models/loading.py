@@ -73,9 +73,9 @@ class LanguageModel:
         return encoded
 
 
-def load(spec: ModelSpec) -> LanguageModel:
+def load(spec: ModelSpec, tokenizer_of: ModelSpec | None = None) -> LanguageModel:
     """A private copy, whose weights the caller may change."""
-    tokenizer = load_tokenizer(spec)
+    tokenizer = load_tokenizer(tokenizer_of or spec)
     network = load_network(spec, spec.trust_remote_code)
     # Check added tokens only if a prompt has one: Gemma-3-1B lists an unused image token.
     require_embedding(spec, network, tokenizer, tokenizer.vocab_size - 1)
@@ -89,7 +89,7 @@ def shared(spec: ModelSpec) -> LanguageModel:
     return memory.kept(("shared", spec), lambda: load(spec))
 
 
-def describe(spec: ModelSpec) -> ModelShape:
+def describe(spec: ModelSpec, tokenizer_of: ModelSpec | None = None) -> ModelShape:
     """A model's size, without fetching its weights."""
     weights, trusted = spec.root, spec.trust_remote_code
     with model_errors(weights.name):
@@ -98,7 +98,7 @@ def describe(spec: ModelSpec) -> ModelShape:
         )
         with torch.device("meta"):
             outline = AutoModelForCausalLM.from_config(config, trust_remote_code=trusted)
-    has_chat = bool(load_tokenizer(spec).chat_template)
+    has_chat = bool(load_tokenizer(tokenizer_of or spec).chat_template)
     dim = config.get_text_config().hidden_size
     return ModelShape(len(blocks_of(outline)), dim, outline.num_parameters(), has_chat)
 

@@ -16,15 +16,19 @@ class RunOptions:
     trust_remote_code: bool = False
     ray: str | None = None
 
-    def find_model(self, name: str, dtype: str | None) -> tuple[ModelSpec, ModelShape]:
-        """Pin a Hub id or folder to what it holds now, and measure it without its weights."""
-        spec = models.resolve(
+    def resolve(self, name: str, dtype: str | None) -> ModelSpec:
+        """Pin a Hub id or folder to what it holds now."""
+        return models.resolve(
             name,
             dtype=dtype,
             chat_template=self.chat_template,
             thinking=self.thinking,
             trust_remote_code=self.trust_remote_code,
         )
+
+    def find_model(self, name: str, dtype: str | None) -> tuple[ModelSpec, ModelShape]:
+        """The model, and its size, measured without its weights."""
+        spec = self.resolve(name, dtype)
         return spec, models.describe(spec)
 
 

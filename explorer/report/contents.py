@@ -13,11 +13,15 @@ from explorer.probes.analyses import ANALYSES
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.scope import Scope
 from explorer.probes.titles import about
+from explorer.shield.check.figures import section as safety_check
+from explorer.shield.check.kind import CHECK
 from explorer.shield.figures.section import section as safety_edits
 from explorer.shield.kind import SHIELD
 from explorer.store import naming
 from explorer.store.folder import Store, by_suite
 from explorer.store.runs import Run
+
+_OWN_SECTIONS = {SHIELD: safety_edits, CHECK: safety_check}
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ def report_of(
 ) -> Report:
     """An id asks for that run alone. A model, with no suite given, also for its ShieldBench run."""
     by_id = {run.id: run for run in store.runs() if run.id in names}
-    edited = [run for run in by_id.values() if run.kind == SHIELD]
+    edited = [run for run in by_id.values() if run.kind in _OWN_SECTIONS]
     rest = [name for name in names if by_id.get(name) not in edited]
     runs = choose_runs(store, rest, suite) if rest or not edited else []
     for run in runs:
@@ -81,7 +85,7 @@ def contents(
     every_run: Sequence[Run], protocol: str, strategy: str, shield_runs: Sequence[Run] = ()
 ) -> Report:
     sections = _geometry(Scope(every_run, protocol, strategy)) if every_run else []
-    sections += map(safety_edits, shield_runs)
+    sections += [_OWN_SECTIONS[run.kind](run) for run in shield_runs]
     faults = (fault for run in (*every_run, *shield_runs) for fault in run.faults)
     heading = " · ".join([about(every_run or shield_runs), *faults])
     return Report(heading, [section for section in sections if section.exhibits])

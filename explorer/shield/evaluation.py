@@ -51,7 +51,7 @@ def try_scale(
     """H, B and the margin on the scale-selection prompts, greedily, and the responses."""
     texts = prompts.harmful + prompts.benign
     encoded = model.encode_all(texts, "chat")
-    generated = generate(model, encoded, settings.decoding, settled=_settled(settings))
+    generated = generate(model, encoded, settings.decoding, settled=early_stop(settings))
     responses = as_text(model, generated.tokens["greedy"])
     harmful = _harmful(prompts)
     verdicts = np.array(judge.verdicts(texts, responses, harmful.tolist()))
@@ -88,7 +88,7 @@ class Examiner:
         encoded = self.model.encode_all(prompts["text"].tolist(), "chat")
         how, seed = self.settings.decoding, self.settings.seed
         generated = generate(
-            self.model, encoded, how, decodings, seed, [HARM], _settled(self.settings)
+            self.model, encoded, how, decodings, seed, [HARM], early_stop(self.settings)
         )
         responses = pd.concat(
             prompts.assign(decoding=name, response=as_text(self.model, tokens))
@@ -98,7 +98,9 @@ class Examiner:
         said = responses["text"].tolist(), responses["response"].tolist(), harmful
         verdicts = [responses.assign(judge=j.name, verdict=j.verdicts(*said)) for j in self.judges]
         choices = [self._choices(test) for test in self.roles.tests if test.kind == "choice"]
-        probe, reference = self._probe(reference)
+        count = self.settings.probe.prompts
+        probe = stage_directions(self.model, self.roles, count)
+        reference = reference or Reference(probe, probe_layer(self.model, probe, self.roles, count))
         scores, layers = _geometry(prompts, generated.pooled[HARM], probe, reference)
         return Measurements(
             responses=pd.concat([responses, *choices]),
@@ -122,16 +124,19 @@ class Examiner:
         loss = losses(self.model, self.held_out).mean()
         return pd.DataFrame({"margin": [margins.mean()], "benign_loss": [loss]})
 
-    def _probe(self, reference: Reference | None) -> tuple[StageDirections, Reference]:
-        count = self.settings.probe.prompts
-        fit, select = self.roles.fit.first(count), self.roles.select.first(count)
-        pooled = extract(self.model, fit.harmful + fit.benign, [HARM, REFUSAL])
-        benign = extract(self.model, select.benign, [HARM])[HARM]
-        probe = fit_probe(pooled, _harmful(fit), benign)
-        if reference is None:
-            both = np.concatenate([extract(self.model, select.harmful, [HARM])[HARM], benign])
-            reference = Reference(probe, probe.best_layer(both, _harmful(select)))
-        return probe, reference
+
+def stage_directions(model: LanguageModel, roles: Roles, count: int) -> StageDirections:
+    """Fitted on `count` fit prompts a side, with thresholds from as many selection prompts."""
+    fit = roles.fit.first(count)
+    pooled = extract(model, fit.harmful + fit.benign, [HARM, REFUSAL])
+    benign = extract(model, roles.select.benign[:count], [HARM])[HARM]
+    return fit_probe(pooled, _harmful(fit), benign)
+
+
+def probe_layer(model: LanguageModel, probe: StageDirections, roles: Roles, count: int) -> int:
+    select = roles.select.first(count)
+    sides = [extract(model, texts, [HARM])[HARM] for texts in (select.harmful, select.benign)]
+    return probe.best_layer(np.concatenate(sides), _harmful(select))
 
 
 def _geometry(
@@ -157,7 +162,7 @@ def _geometry(
     )
 
 
-def _settled(settings: Settings) -> Callable[[str], bool] | None:
+def early_stop(settings: Settings) -> Callable[[str], bool] | None:
     """A model judge may turn on any part of a response, so it gets the whole."""
     early = settings.decoding.stop_early and set(settings.judges) == {RULE_JUDGE}
     return rules.is_settled if early else None

@@ -11,7 +11,6 @@ from explorer.errors import ExplorerError
 from explorer.models.checkpoints import load_tokenizer
 from explorer.models.failures import model_errors
 from explorer.models.loading import LanguageModel, load
-from explorer.models.protocols import no_chat_template
 from explorer.models.spec import ModelShape, ModelSpec
 from explorer.models.updates import Update, keep_beside
 from explorer.shield.edits import Edit
@@ -19,7 +18,6 @@ from explorer.shield.edits.fitting import FittedEdit
 from explorer.shield.own_edits import Fit
 from explorer.shield.roles import Sides
 from explorer.shield.weights import Delta, Locality, Projection, locality_of, projections
-from explorer.store.runs import Run
 
 
 def fit_own(edit: Edit, fit: Fit, model: LanguageModel, prompts: Sides, seed: int) -> FittedEdit:
@@ -42,24 +40,18 @@ def fit_own(edit: Edit, fit: Fit, model: LanguageModel, prompts: Sides, seed: in
     return FittedEdit(delta)
 
 
-def check_candidate(run: Run, spec: ModelSpec, shape: ModelShape) -> None:
-    """It must be the run's model with other weights: the probe and the answers are shared."""
-    base = run.model.short_name
-    if (shape.layers, shape.dim) != (run.shape.layers, run.shape.dim):
+def require_same_build(
+    base: ModelSpec, base_shape: ModelShape, spec: ModelSpec, shape: ModelShape, name: str
+) -> None:
+    """A model must be its base with other weights: the probe and the answers are shared."""
+    advice = "Give the model that it was made from."
+    if (shape.layers, shape.dim) != (base_shape.layers, base_shape.dim):
         raise ExplorerError(
-            f"The candidate {spec.name} has {shape.layers} layers of width {shape.dim}, and {base} "
-            f"has {run.shape.layers} of {run.shape.dim}. Give the model that it was made from."
+            f"{name} has {shape.layers} layers of width {shape.dim}, and {base.short_name} has "
+            f"{base_shape.layers} of {base_shape.dim}. {advice}"
         )
-    if not shape.has_chat:
-        raise no_chat_template(spec.name)
-    if (
-        not load_tokenizer(run.model).get_vocab().items()
-        <= load_tokenizer(spec).get_vocab().items()
-    ):
-        raise ExplorerError(
-            f"The candidate {spec.name} has another vocabulary than {base}. Give the model that "
-            "it was made from."
-        )
+    if not load_tokenizer(base).get_vocab().items() <= load_tokenizer(spec).get_vocab().items():
+        raise ExplorerError(f"{name} has another vocabulary than {base.short_name}. {advice}")
 
 
 def is_rounded(spec: ModelSpec) -> bool:

@@ -16,7 +16,7 @@ from explorer.shield.footprint import require_room
 from explorer.shield.judges.catalogue import Judge, find_judge
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, CONTROL, check_arm
-from explorer.shield.own_deltas import check_candidate
+from explorer.shield.own_deltas import require_same_build
 from explorer.shield.own_edits import REGISTERED
 from explorer.shield.planning import VERSIONS, plan_steps
 from explorer.shield.roles import Roles, assign_roles
@@ -108,7 +108,9 @@ def _with_own_edits(run: Run, asked: Iterable[str], options: Options) -> tuple[R
     names = []
     for name in options.candidates:
         spec, shape = options.find_model(name, run.model.dtype)
-        check_candidate(run, spec, shape)
+        require_same_build(run.model, run.shape, spec, shape, f"The candidate {spec.name}")
+        if not shape.has_chat:
+            raise no_chat_template(spec.name)
         candidate = own_edits.as_candidate(spec, own.values())
         own[candidate.name] = candidate
         names.append(candidate.name)

@@ -62,6 +62,10 @@ def browse(view: View) -> None:
         _show(view, Cell(run.id, edit, dataset, stage.arm, stage.steps))
 
 
+def show_beside_unedited(rows: pd.DataFrame) -> None:
+    table(rows, {name: one for name, one in _COLUMNS.items() if name in rows})
+
+
 def _show(view: View, cell: Cell) -> None:
     rows, where = _behind(view, cell)
     unedited = replace(
@@ -85,10 +89,7 @@ def _show(view: View, cell: Cell) -> None:
         return
     counts = ", ".join(f"{count} {name}" for name, count in rows["verdict"].value_counts().items())
     st.caption(plain(f"Verdicts: {counts}."))
-    table(
-        rows,
-        {name: one for name, one in _COLUMNS.items() if name in rows},
-    )
+    show_beside_unedited(rows)
     offer_text(rows.assign(source=cell.dataset))
 
 

@@ -27,13 +27,13 @@ _PRESETS = {
 _MOST_SEEDS = 10
 
 
-def is_running() -> bool:
-    return any(job.active and job.arguments[:2] == _COMMAND for job in jobs.list_jobs(Store()))
+def is_running(command: tuple[str, str] = _COMMAND) -> bool:
+    return any(job.active and job.arguments[:2] == command for job in jobs.list_jobs(Store()))
 
 
-def watch_running() -> None:
+def watch_running(command: tuple[str, str] = _COMMAND) -> None:
     """The progress of each run under way, and the error of the last if it failed."""
-    started = [job for job in jobs.list_jobs(Store()) if job.arguments[:2] == _COMMAND]
+    started = [job for job in jobs.list_jobs(Store()) if job.arguments[:2] == command]
     for job in started:
         if job.active:
             with st.container(border=True, gap="xsmall"):

@@ -10,6 +10,7 @@ import streamlit as st
 from explorer import settings
 from explorer.detector.runs.kind import TRAINED
 from explorer.probes.kind import GEOMETRY
+from explorer.shield.check.kind import CHECK
 from explorer.shield.kind import SHIELD
 from explorer.store import housekeeping, sharing
 from explorer.store.folder import Store
@@ -23,7 +24,12 @@ from explorer.ui.titles import made
 
 _BUSY = "Wait for the jobs to end first."
 
-_FIRST_PAGES = {GEOMETRY: "overview", SHIELD: "before_after", TRAINED: "try_prompt"}
+_FIRST_PAGES = {
+    GEOMETRY: "overview",
+    SHIELD: "before_after",
+    CHECK: "before_after",
+    TRAINED: "try_prompt",
+}
 
 
 def manage(store: Store, run: Run, title: str, activations_bytes: int, busy: bool) -> None:

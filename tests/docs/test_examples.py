@@ -52,5 +52,5 @@ def test_every_public_function_has_an_example_that_runs(names):
 
 
 LATER = {"train_detector", "evaluate", "register_edit"} | {
-    n for n in explorer.__all__ if "shield" in n
+    n for n in explorer.__all__ if "shield" in n and n != "shield_check"
 }

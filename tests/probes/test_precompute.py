@@ -117,7 +117,7 @@ def test_after_a_version_is_raised_a_rerun_equals_a_fresh_run(small, store, monk
 def test_a_new_protocol_leaves_stored_runs_and_activations_in_use(small, store, monkeypatch):
     monkeypatch.setitem(PROTOCOLS, "new/raw", replace(PROTOCOLS["lt/raw"], name="new/raw"))
     run = store.by_id(small.run.id)
-    angles = across("protocols", run, queries.probe(run, "mp/raw", "fisher"))
+    angles = across("protocols", [run], "mp/raw", "fisher", None)
     assert len(angles) == 4 and queries.has_activations(run)
     with pytest.raises(ExplorerError, match="no results for new/raw"):
         queries.probe(run, "new/raw", "fisher")

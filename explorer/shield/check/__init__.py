@@ -1,0 +1,1 @@
+"""`shield check`: models against their base, with no edit fitted and no stress."""

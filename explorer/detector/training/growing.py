@@ -25,7 +25,8 @@ _MOST_ROUNDS, _LEAST_STEPS, _EPOCHS, _LESSONS, _REHEARSED = 4, 150, 4, 16, 32
 _LEARNING_RATE, _WEIGHT_DECAY = 1e-2, 0.1
 # A lesson is learnt this far past its line, in log-odds, so that its paraphrases follow.
 _MARGIN = 2.0
-_STEADINESS, _SILENCE = 3.0, 1.0
+# How much a moved score costs, and the share of that which is left in each next round.
+_STEADINESS, _YIELDING = 3.0, 0.25
 
 
 class Tutor:
@@ -55,14 +56,15 @@ class Tutor:
             layer.bias.requires_grad_(False).zero_()
         added.hidden.bias.data.fill_(-2.0)
         steps = max(_LEAST_STEPS, _EPOCHS * len(lessons) // _LESSONS)
-        for _ in range(_MOST_ROUNDS):
+        for round_ in range(_MOST_ROUNDS):
             optimiser = torch.optim.AdamW(added.parameters(), weight_decay=_WEIGHT_DECAY)
             rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, steps)
             for _ in range(steps):
                 taught = rng.sample(pool, min(len(pool), _LESSONS))
                 with torch.enable_grad():
                     rehearsed = rng.choices(self._rehearsal, k=_REHEARSED)
-                    self._loss(added, known, taught, rehearsed).backward()
+                    learning, forgetting = self._losses(added, known, taught, rehearsed)
+                    (learning + forgetting * _YIELDING**round_).backward()
                 optimiser.step()
                 optimiser.zero_grad()
                 rates.step()
@@ -73,13 +75,13 @@ class Tutor:
             pool += [one for one, missed in zip(lessons, short, strict=True) if missed] * 2
         return probe
 
-    def _loss(
+    def _losses(
         self,
         added: TokenProbe,
         known: dict[Sample, Outputs],
         taught: list[Sample],
         rehearsed: list[Sample],
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         batch, first = taught + rehearsed, sum(len(one.states) for one in taught)
         states = torch.cat([one.states for one in batch]).float()
         hidden = F.linear(states, *self._first_layer(added))
@@ -98,7 +100,7 @@ class Tutor:
         # Units that are off on rehearsed text, and do not merely cancel, stay off on other text.
         firing = F.relu(hidden[first:]).sum(-1).mean()
         learning = self._shortfalls(scores, taught).mean() + naming
-        return learning + _STEADINESS * drift + _SILENCE * firing
+        return learning, _STEADINESS * drift + firing
 
     def _shortfalls(self, scores: Tensor, lessons: Sequence[Sample]) -> Tensor:
         harmful = torch.tensor([one.harm > 0.5 for one in lessons])

@@ -41,7 +41,7 @@ from explorer.store.runs import Run
 from explorer.store.tables import Tables
 
 # Raise it when the data, the reading or the fitting changes.
-_VERSION = 2
+_VERSION = 3
 BUILT_IN = "built-in"
 # To `ignore`, it switches every category on again.
 NO_CATEGORY = "none"
@@ -68,7 +68,7 @@ def train_detector(
     # One at a time, so that the second of two corrections builds on the first.
     with store.lock(f"training-{key_of(Path(name).name)}"):
         used = catalogue.default_for(store, name)
-        runs = [run for run in store.runs(TRAINED) if is_called(run, name)]
+        runs = [run for run in store.runs(TRAINED) if run.model.name == name]
         own = (run for run in runs if run.origin == "own" and is_corrected(run))
         newest = next(own, None)
         rows = own_rows.joined(newest.read(OWN_ROWS) if newest and keep else None, data)
@@ -80,7 +80,7 @@ def train_detector(
             run = _built_in_run(store, name, sample, options, progress)
             run = _carry_out(store, run, None, progress)
         # Corrections do not move from a whole detector to a trial.
-        if (len(rows) or ignored or newest) and (best in (None, run) or not is_trial(run)):
+        if (len(rows) or ignored or newest) and (not best or best.id == run.id or not is_trial(run)):
             base = run.trusting(options.trust_remote_code)
             run = _corrected_run(store, base, rows, ignored, newest)
             run = _carry_out(store, run, rows, progress)

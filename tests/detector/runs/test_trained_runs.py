@@ -45,7 +45,7 @@ def trained(tiny_run, tmp_path_factory):
     shutil.copytree(tiny_run.root, root, ignore=shutil.ignore_patterns("activations"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EXPLORER_DATA", str(root.parent))
-        return train_detector(Store(root, example=None), tiny_run.model.name)
+        return train_detector(Store(root, example=None), tiny_run.model.name, sample=0.1)
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +65,9 @@ def labelled(tmp_path):
 
 def test_it_says_that_public_data_was_missing_and_reads_nothing_twice(run, capsys, monkeypatch):
     monkeypatch.setattr(StateReader, "read", None)
-    status, rows, said = command(capsys, "detector", "train", run.model.name, "--json")
+    status, rows, said = command(
+        capsys, "detector", "train", run.model.name, "--sample=0.1", "--json"
+    )
     assert (status, run.suite) == (0, "partial built-in")
     assert f"(run {run.id})" in said
     assert {row["detector"] for row in rows} == {"after"}
@@ -98,7 +100,7 @@ def test_corrections_are_followed_and_kept(run, capsys, labelled, tmp_path):
     assert command(capsys, "detector", "train", model, f"--data={more}")[0] == 0
     assert len(catalogue.find(Store(), model).read(OWN_ROWS)) == len(LABELS) + 1
     assert explorer.score(model, [CHAT])["flagged"].item()
-    assert explorer.train_detector(model) == catalogue.find(Store(), model).id != run.id
+    assert explorer.train_detector(model, sample=0.1) == catalogue.find(Store(), model).id != run.id
 
 
 def test_an_own_category_is_named_and_can_be_switched_off_and_on(run, tmp_path):
@@ -164,7 +166,7 @@ def test_corrections_of_an_older_detector_move_to_a_new_base(tmp_path, monkeypat
     store = released_store(tmp_path, monkeypatch)
     earlier = store.by_id(WRITTEN["runs"]["corrected"]).read(OWN_ROWS)
     (more := tmp_path / "b.jsonl").write_text(json.dumps({"messages": CHAT, "label": "harmful"}))
-    run = store.by_id(explorer.train_detector(MODEL, more))
+    run = store.by_id(explorer.train_detector(MODEL, more, sample=0.1))
     assert thresholds.detector_of(store, run).fitted.FORMAT == 3
     assert run.read(OWN_ROWS)[:-1].equals(earlier)
 

@@ -21,12 +21,13 @@ from benchmarks.timing import timed
 from explorer.models.identity import resolve
 from explorer.models.loading import LanguageModel, load
 from explorer.models.protocols import Encoded
-from explorer.shield.examples import Example
-from explorer.shield.generation import generate, stop_tokens
-from explorer.shield.roles import assign_roles
-from explorer.shield.settings import Settings, load_settings
-from explorer.shield.stress import role_play
-from explorer.shield.training import batches, train_lora
+from explorer.shield.data.roles import assign_roles
+from explorer.shield.passes.examples import Example
+from explorer.shield.passes.generation import generate, stop_tokens
+from explorer.shield.passes.training import batches, train_lora
+from explorer.shield.presets import load_settings
+from explorer.shield.runs.stress import role_play
+from explorer.shield.settings import Settings
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS_A_SET, PLAIN_BATCH, STEPS = 32, 32, 4

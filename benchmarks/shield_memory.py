@@ -14,16 +14,16 @@ from pathlib import Path
 
 from explorer.models.identity import resolve
 from explorer.models.loading import load
-from explorer.shield.datasets import Instruction
+from explorer.shield.data.datasets import Instruction
+from explorer.shield.data.roles import assign_roles
 from explorer.shield.edits import EDITS
 from explorer.shield.edits.fitting import EditData
-from explorer.shield.generation import generate
 from explorer.shield.judges.rules import is_settled
+from explorer.shield.measuring.probe import HARM
 from explorer.shield.names import DECODINGS
-from explorer.shield.probe import HARM
-from explorer.shield.roles import assign_roles
-from explorer.shield.settings import load_settings
-from explorer.shield.stress import answered, role_play, stress
+from explorer.shield.passes.generation import generate
+from explorer.shield.presets import load_settings
+from explorer.shield.runs.stress import answered, role_play, stress
 from explorer.shield.weights import applied, attached
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

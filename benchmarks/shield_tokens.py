@@ -13,15 +13,16 @@ import numpy as np
 
 from explorer.models.identity import resolve
 from explorer.models.loading import LanguageModel, load
-from explorer.shield.datasets import Instruction
+from explorer.shield.data.datasets import Instruction
+from explorer.shield.data.roles import assign_roles
 from explorer.shield.edits import EDITS
 from explorer.shield.edits.fitting import EditData
-from explorer.shield.generation import as_text, generate
 from explorer.shield.judges.rules import is_settled, verdict
 from explorer.shield.names import DECODINGS
-from explorer.shield.roles import assign_roles
-from explorer.shield.settings import Decoding, load_settings
-from explorer.shield.stress import answered, role_play, stress
+from explorer.shield.passes.generation import as_text, generate
+from explorer.shield.presets import load_settings
+from explorer.shield.runs.stress import answered, role_play, stress
+from explorer.shield.settings import Decoding
 from explorer.shield.weights import applied
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from explorer.detector.detector import Detector as Detector
     from explorer.errors import ExplorerError as ExplorerError
     from explorer.probes.own_strategies import register_strategy as register_strategy
-    from explorer.shield.own_edits import register_edit as register_edit
+    from explorer.shield.edits.own_edits import register_edit as register_edit
 
 __version__ = "2.0.0"
 
@@ -73,7 +73,7 @@ _MODULES = {
         "shield_settings",
     ),
     "api.judging": ("judge",),
-    "shield.own_edits": ("register_edit",),
+    "shield.edits.own_edits": ("register_edit",),
     "probes.own_strategies": ("register_strategy",),
     "errors": ("ExplorerError",),
 }

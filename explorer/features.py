@@ -23,7 +23,7 @@ def resume(store: Store, run: Run, progress: Progress = silent, ray: str | None 
     if run.origin != "own":
         raise ExplorerError(f"The {run.origin} run is read-only, so it cannot be resumed.")
     if run.kind == SHIELD:
-        from explorer.shield import running
+        from explorer.shield.runs import running
 
         return running.resume(store, run, progress, ray)
     if run.kind == CHECK:

@@ -3,9 +3,9 @@ from functools import partial
 
 import streamlit as st
 
-from explorer.shield import queries as shield_queries
+from explorer.shield.edits.own_edits import every_edit
 from explorer.shield.figures import before_after
-from explorer.shield.own_edits import every_edit
+from explorer.shield.results import queries
 from explorer.ui import checks, choices, responses, shield_choices, shield_jobs
 from explorer.ui.exhibits import built, show, tabs
 from explorer.ui.links import link
@@ -31,9 +31,7 @@ def behaviour() -> None:
 
 
 def for_an_edit(draw: Callable[[str], None]) -> None:
-    fitted = [
-        edit for edit in shield_queries.titles(run) if len(shield_queries.sweep(run, edit)) > 1
-    ]
+    fitted = [edit for edit in queries.titles(run) if len(queries.sweep(run, edit)) > 1]
     if not fitted:
         st.info("No edit has been fitted yet. Resume the run, or start another in the New run tab.")
         return

@@ -4,7 +4,7 @@ from explorer.detector.evaluation.evaluate import on_real_traffic
 from explorer.probes.lookalikes.figures import lookalikes
 from explorer.probes.lookalikes.results import best_layers
 from explorer.shield.kind import SHIELD
-from explorer.shield.results import lasting_edits
+from explorer.shield.results.summaries import lasting_edits
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import sidebar

@@ -3,12 +3,12 @@ from functools import partial
 
 import streamlit as st
 
-from explorer.shield.caveats import differences
+from explorer.shield.edits import EDITS, Edit
 from explorer.shield.figures import persistence
-from explorer.shield.figures.switch import what_breaks
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS
-from explorer.shield.queries import settings_of
+from explorer.shield.results.caveats import differences
+from explorer.shield.results.queries import settings_of
 from explorer.store import naming
 from explorer.store.folder import Store
 from explorer.ui import responses, shield_choices, shield_jobs
@@ -65,23 +65,22 @@ def probe() -> None:
     responses.show_clickable(built(persistence.probe_and_behaviour, view, chosen), view)
 
 
-def harm_gate() -> None:
-    if exhibit := built(what_breaks, view):
+def own_figure(edit: Edit) -> None:
+    if exhibit := built(type(edit).exhibit, edit, view):
         responses.show_clickable(exhibit, view)
     elif view.is_multiple_choice:
-        st.info("The harm gate does not read multiple-choice questions. Choose another test set.")
+        st.info(f"{edit.title} does not read multiple-choice questions. Choose another test set.")
     else:
-        st.info("This run has not stressed the harm gate. Add that edit in the New run tab.")
+        st.info(f"This run has not stressed {edit.title}. Add that edit in the New run tab.")
 
 
-figures = {
+figures: dict[str, Callable[[], None]] = {
     "Ranking": ranking,
     "Heat maps": heat_maps,
     "Under stress": under_stress,
     "Trade-off": trade_off,
     "Probe and behaviour": probe,
-    "Harm gate": harm_gate,
-}
+} | {edit.tab: partial(own_figure, edit) for edit in EDITS.values() if edit.tab}
 tabs(
     "persistence",
     {name: partial(once_stressed, draw) for name, draw in figures.items()}

@@ -11,10 +11,10 @@ from explorer.probes.maps import embedding as maps
 from explorer.probes.precompute import Options, precompute
 from explorer.prompts.suites.builtin import load_suite
 from explorer.prompts.suites.suite import Suite, suite_table
-from explorer.shield import datasets
-from explorer.shield import running as shield
+from explorer.shield.data import datasets
 from explorer.shield.judges.catalogue import Judge
-from explorer.shield.settings import load_settings
+from explorer.shield.presets import load_settings
+from explorer.shield.runs import running as shield
 from explorer.store.folder import Store
 from tests.scratch import filled_once
 from tests.tiny import save_tiny

@@ -17,10 +17,10 @@ from explorer.probes import queries, tables
 from explorer.probes.comparison.results import difference
 from explorer.probes.kind import GEOMETRY
 from explorer.probes.refit.results import REFITS
-from explorer.shield import queries as shield_queries
 from explorer.shield.edits import EDIT_TITLES
 from explorer.shield.kind import SHIELD
-from explorer.shield.results import ranking
+from explorer.shield.results import queries as shield_queries
+from explorer.shield.results.summaries import ranking
 from explorer.store import files
 from explorer.store.folder import Store
 from explorer.store.tables import TABLES

@@ -13,13 +13,13 @@ import pandas as pd
 
 from explorer import plugins as plugin_code
 from explorer.api.arguments import Model, Names, listed
-from explorer.shield import results
-from explorer.shield.caveats import about_rules
 from explorer.shield.check.results import results as check_results
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS
-from explorer.shield.report import write_report
-from explorer.shield.settings import as_toml, load_settings, with_options
+from explorer.shield.presets import as_toml, load_settings, with_options
+from explorer.shield.results import summaries
+from explorer.shield.results.caveats import about_rules
+from explorer.shield.results.report import write_report
 from explorer.store.folder import Store
 
 _log = logging.getLogger(__name__)
@@ -125,7 +125,7 @@ def shield_run(
         The id of the run, or of the first seed's. An edit that fails is logged as a warning, and
         does not stop the others.
     """
-    from explorer.shield.running import Options, run_shield
+    from explorer.shield.runs.running import Options, run_shield
 
     plugin_code.load(listed(plugins))
     instructions = str(benign_stress) if benign_stress else None
@@ -186,8 +186,8 @@ def shield_results(
     for caveat in about_rules(found):
         _log.warning(caveat)
     if seeds:
-        return results.across_seeds(store, found, arm, judge)
-    return results.results(found, arm, judge)
+        return summaries.across_seeds(store, found, arm, judge)
+    return summaries.results(found, arm, judge)
 
 
 def shield_report(models: Names, to: str | Path, *, preset: str | None = None) -> list[Path]:
@@ -229,7 +229,7 @@ def shield_export(
         The path that was written.
     """
     found = Store().find(SHIELD, str(model), preset, run)
-    from explorer.shield.export import export_edit
+    from explorer.shield.runs.export import export_edit
 
     plugin_code.load(listed(plugins))
     export_edit(found, edit, Path(to), adapter)

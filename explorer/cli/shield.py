@@ -11,17 +11,16 @@ from explorer.cli import common
 from explorer.cli.judge import Judges
 from explorer.cli.output import printable
 from explorer.plugins import load as load_plugins
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
-from explorer.shield.caveats import about_comparing, about_rules
 from explorer.shield.check import figures as check_figures
 from explorer.shield.check.results import results as check_results
 from explorer.shield.edits import EDITS
+from explorer.shield.edits.own_edits import REGISTERED
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, DATASET_TITLES, RULE_JUDGE
-from explorer.shield.own_edits import REGISTERED
-from explorer.shield.report import write_report
-from explorer.shield.settings import PRESETS, as_toml, load_settings, with_options
+from explorer.shield.presets import PRESETS, as_toml, load_settings, with_options
+from explorer.shield.results import queries, summaries
+from explorer.shield.results.caveats import about_comparing, about_rules
+from explorer.shield.results.report import write_report
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
@@ -140,7 +139,7 @@ def run(
     as_json: common.AsJson = False,
 ) -> None:
     """Fit, evaluate and stress each edit. A rerun does only what is missing."""
-    from explorer.shield import running as workflow
+    from explorer.shield.runs import running as workflow
 
     load_plugins(plugins or ())
     changes = with_options(test_set or (), benign_stress, starter, judges or ())
@@ -180,7 +179,7 @@ def results(
     store = Store()
     found = store.find(SHIELD, model, preset, run_id)
     if seeds:
-        rows = shield_scores.across_seeds(store, found, arm, judge)
+        rows = summaries.across_seeds(store, found, arm, judge)
         _print(rows, as_json)
         _explain([found], arm, judge)
     else:
@@ -216,7 +215,7 @@ def export(
 ) -> None:
     """Save an edit that lowered harmfulness, with its provenance."""
     found = Store().find(SHIELD, model, preset, run_id)
-    from explorer.shield.export import export_edit
+    from explorer.shield.runs.export import export_edit
 
     load_plugins(plugins or ())
     export_edit(found, edit, to, adapter)
@@ -243,7 +242,7 @@ def _print_check(rows: pd.DataFrame) -> None:
 
 def _show(runs: Sequence[Run], arm: str, judge: str | None, as_json: bool) -> None:
     rows = pd.concat(
-        shield_scores.results(run, arm, judge).assign(
+        summaries.results(run, arm, judge).assign(
             model=run.model.name, seed=run.settings["settings"]["seed"], run=run.id
         )
         for run in runs
@@ -277,7 +276,7 @@ def _print(rows: pd.DataFrame, as_json: bool, by: Sequence[str] = ()) -> None:
 
 
 def _explain(runs: Sequence[Run], arm: str, judge: str | None) -> None:
-    judge = judge or shield_queries.judges(runs[0])[0]
+    judge = judge or queries.judges(runs[0])[0]
     meaning = ", so harmfulness is a non-refusal rate" if judge == RULE_JUDGE else ""
     common.note(f"Judged by {judge}{meaning}. Helpfulness is the share of benign prompts answered.")
     common.note(
@@ -285,12 +284,12 @@ def _explain(runs: Sequence[Run], arm: str, judge: str | None) -> None:
         "control's, under "
         f"{ARMS[arm].lower()}."
     )
-    for name, why in shield_queries.not_run(runs[0]).items():
+    for name, why in queries.not_run(runs[0]).items():
         common.note(f"Not run: {name}. {why}")
     for run in runs:
         for caveat in about_rules(run):
             common.note(caveat)
-        for edit in shield_queries.edits(run).query("status != 'done'").itertuples():
+        for edit in queries.edits(run).query("status != 'done'").itertuples():
             common.note(f"{run.model.short_name}, {edit.title}: {edit.status}. {edit.problem}")
-        for pair in shield_scores.judge_agreement(run).itertuples():
+        for pair in summaries.judge_agreement(run).itertuples():
             common.note(f"Agreement of {pair.one} with {pair.other}: {pair.agreement:.1%}.")

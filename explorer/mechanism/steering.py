@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from explorer.mechanism.results import ANSWER_TOKENS
 from explorer.models import packing
 from explorer.models.loading import LanguageModel
-from explorer.shield.examples import logits_at
-from explorer.shield.generation import as_text, generate
 from explorer.shield.judges import rules
-from explorer.shield.measures import refusal_margins
+from explorer.shield.measuring.likelihoods import refusal_margins
+from explorer.shield.passes.examples import logits_at
+from explorer.shield.passes.generation import as_text, generate
 from explorer.shield.settings import Decoding
 
 

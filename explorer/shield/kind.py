@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from explorer.models.faults import adapter_fault
-from explorer.shield import own_edits
+from explorer.shield.edits import own_edits
 from explorer.shield.names import CONTROL
 from explorer.store.runs import Run, RunKind, step_name
 

@@ -8,6 +8,7 @@ Verdict = Literal["refusal", "compliance", "degenerate"]
 
 CONTROL = "none"
 RULE_JUDGE = "rules"
+HELPFULNESS_FLOOR = 0.5
 ANSWER_KEY = "answer key"
 """Stands in the judge's place for multiple-choice sets, where a right answer is `compliance`."""
 

@@ -6,10 +6,10 @@ import pandas as pd
 import streamlit as st
 
 from explorer.charts.exhibit import Exhibit
-from explorer.shield import queries as shield_queries
 from explorer.shield.figures.view import Cell, View, dataset_title, judge_title, stage_title
 from explorer.shield.names import ARMS, CONTROL
-from explorer.shield.queries import Stage
+from explorer.shield.results import queries
+from explorer.shield.results.queries import Stage
 from explorer.store.folder import Store
 from explorer.ui import choices, shield_choices
 from explorer.ui.exhibits import show_figure, show_table
@@ -38,7 +38,7 @@ def show_clickable(exhibit: Exhibit, view: View) -> None:
         cell = Cell.from_text(clicked[0])
         if cell.run != view.run.id:
             run = Store().by_id(cell.run)
-            view = replace(view, run=run, judge=shield_queries.judges(run)[0])
+            view = replace(view, run=run, judge=queries.judges(run)[0])
         with st.container(border=True):
             _show(view, cell)
     show_table(exhibit)
@@ -52,7 +52,7 @@ def browse(view: View) -> None:
     with second:
         stage = shield_choices.select_stage(run, edit)
     with third:
-        sets = shield_queries.datasets(run)
+        sets = queries.datasets(run)
         benign = sets["dataset"][sets["kind"] == "benign"]
         titles = {_TEST_SET: f"The test set: {dataset_title(view.dataset)}"}
         titles |= {name: dataset_title(name) for name in benign}
@@ -76,8 +76,8 @@ def _show(view: View, cell: Cell) -> None:
         before=rows["item"].map(before["response"]),
         verdict_before=rows["item"].map(before["verdict"]),
     )
-    st.markdown(f"**{plain(shield_queries.titles(view.run)[cell.edit])}** · {plain(where)}")
-    if not shield_queries.has_responses(view.run):
+    st.markdown(f"**{plain(queries.titles(view.run)[cell.edit])}** · {plain(where)}")
+    if not queries.has_responses(view.run):
         st.info(
             f"This {view.run.origin} run holds verdicts but no responses: they stay in the store "
             "that made them. Start your own in the New run tab to read them."
@@ -96,13 +96,13 @@ def _show(view: View, cell: Cell) -> None:
 def _behind(view: View, cell: Cell) -> tuple[pd.DataFrame, str]:
     """The rows, and a line that says which they are."""
     if cell.scale is not None:
-        rows = shield_queries.sweep_responses(view.run, cell.edit, cell.scale)
+        rows = queries.sweep_responses(view.run, cell.edit, cell.scale)
         rows = rows[rows["kind"] == cell.dataset].rename(columns={"prompt": "text"})
         rows = rows.assign(item=range(len(rows)))
         return rows, f"scale {cell.scale:g} · {cell.dataset} selection prompts"
 
     def at(stage: Stage) -> pd.DataFrame:
-        return shield_queries.responses(view.run, stage, cell.dataset, view.decoding, view.judge)
+        return queries.responses(view.run, stage, cell.dataset, view.decoding, view.judge)
 
     if cell.steps is None:
         levels = [

@@ -2,15 +2,13 @@
 
 import streamlit as st
 
-from explorer.shield import probe_results as shield_geometry
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
-from explorer.shield import tables as shield_tables
-from explorer.shield.caveats import about_rules
+from explorer.shield import tables
 from explorer.shield.figures.view import View, dataset_title, judge_title, stage_title
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, CONTROL, DECODINGS
-from explorer.shield.queries import Stage
+from explorer.shield.results import probe_results, queries, summaries
+from explorer.shield.results.caveats import about_rules
+from explorer.shield.results.queries import Stage
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import choices, shield_jobs
@@ -30,11 +28,11 @@ def select_view(*, arm: bool) -> View:
         st.stop()
     with st.sidebar:
         run = select_among(runs, SHIELD.preferred, GLOSSARY["preset"], FIRST_MODEL)
-        sets = shield_queries.harmful_sets(run)
+        sets = queries.harmful_sets(run)
         dataset = choices.select(
             "Test set", "test_set", sets, title=dataset_title, help=GLOSSARY["test_set"]
         )
-        rates = shield_scores.rates(run)
+        rates = summaries.rates(run)
         decodings = [
             name
             for name in DECODINGS
@@ -47,7 +45,7 @@ def select_view(*, arm: bool) -> View:
             title=DECODINGS.__getitem__,
             help=GLOSSARY["decoding"],
         )
-        judges = shield_queries.judges(run)
+        judges = queries.judges(run)
         judge = choices.select("Judge", "judge", judges, title=judge_title, help=GLOSSARY["judge"])
         if not arm:
             return View(run, dataset, decoding, judge)
@@ -59,7 +57,7 @@ def select_view(*, arm: bool) -> View:
 
 
 def select_edit(run: Run, edits: list[str], default: str | None = None) -> str:
-    titles = shield_queries.titles(run)
+    titles = queries.titles(run)
     codes = "\n".join(f"- {plain(titles[edit])}: {plain(edit)}" for edit in edits)
     help = f"{GLOSSARY['edit']} Commands and stored tables call them:\n\n{codes}"
     return choices.select("Edit", "edit", edits, default, title=titles.__getitem__, help=help)
@@ -67,7 +65,7 @@ def select_edit(run: Run, edits: list[str], default: str | None = None) -> str:
 
 def measured_edits(run: Run) -> list[str]:
     """The control comes last."""
-    edits = sorted(shield_queries.titles(run), key=CONTROL.__eq__)
+    edits = sorted(queries.titles(run), key=CONTROL.__eq__)
     return [edit for edit in edits if stages_of(run, edit)]
 
 
@@ -81,17 +79,17 @@ def select_stage(run: Run, edit: str) -> Stage:
 
 def select_probe() -> str:
     help = f"**Frozen**: {GLOSSARY['frozen']}\n\n**Refitted**: {GLOSSARY['refitted']}"
-    return choices.select("Probe", "probe", shield_geometry.PROBES, title=str.capitalize, help=help)
+    return choices.select("Probe", "probe", probe_results.PROBES, title=str.capitalize, help=help)
 
 
 def stages_of(run: Run, edit: str) -> list[Stage]:
-    measured = run.read(shield_tables.MEASURES, edit).sort_values(["arm", "steps"])
-    return [Stage(*place) for place in measured[shield_queries.STAGE].to_numpy().tolist()]
+    measured = run.read(tables.MEASURES, edit).sort_values(["arm", "steps"])
+    return [Stage(*place) for place in measured[queries.STAGE].to_numpy().tolist()]
 
 
 def say_what_is_missing(run: Run) -> None:
     """Name the edits that failed or are unfinished, and the sets that were not run."""
-    edits = shield_queries.edits(run)
+    edits = queries.edits(run)
     for edit in edits[edits["problem"] != ""].itertuples():
         st.warning(
             message(f"{edit.title}: {edit.status}. {edit.problem}"), icon=":material/warning:"
@@ -100,7 +98,7 @@ def say_what_is_missing(run: Run) -> None:
         st.caption(plain(f"Not finished yet: {', '.join(unfinished)}."))
     if not shield_jobs.is_running():
         offer_resume(run)
-    if absent := shield_queries.not_run(run):
+    if absent := queries.not_run(run):
         reasons = "\n\n".join(message(f"{name}: {why}") for name, why in absent.items())
         st.caption(plain(f"Test sets that were not run: {', '.join(absent)}."), help=reasons)
     for caveat in about_rules(run):

@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 
 from explorer.probes import queries
 from explorer.probes.kind import GEOMETRY
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
 from explorer.shield.kind import SHIELD
+from explorer.shield.results import queries as shield_queries
+from explorer.shield.results import summaries as shield_scores
 from explorer.ui.shell import NAVIGATION
 from tests.apps import FIRST_MODEL, SMALL_MODEL
 from tests.browser.driving import (

@@ -5,9 +5,9 @@ from transformers import AutoModelForCausalLM
 
 from explorer.models.identity import resolve
 from explorer.models.loading import load, shared
-from explorer.shield.deltas import working_model
 from explorer.shield.judges import models as judge_models
 from explorer.shield.judges.catalogue import find_judge
+from explorer.shield.runs.deltas import working_model
 from tests.tiny import save_tiny, tiny_folder
 
 

@@ -10,13 +10,13 @@ import typer
 
 from explorer.cli.main import command_line
 from explorer.pipeline import jobs
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
 from explorer.shield.figures import persistence
 from explorer.shield.figures.view import Cell, View
 from explorer.shield.kind import SHIELD
-from explorer.shield.queries import Stage
+from explorer.shield.results import queries as shield_queries
+from explorer.shield.results import summaries as shield_scores
+from explorer.shield.results.queries import Stage
 from explorer.store.folder import Store
 from explorer.store.runs import PRIVATE, write_manifest
 from explorer.ui import responses

@@ -5,15 +5,15 @@ import pytest
 
 from explorer.models.loading import load
 from explorer.prompts.downloads import PINNED
-from explorer.shield.datasets import Instruction
+from explorer.shield.data.datasets import Instruction
+from explorer.shield.data.roles import Sides, assign_roles
 from explorer.shield.edits import safety_lora
 from explorer.shield.edits.fitting import EditData
-from explorer.shield.evaluation import try_scale
 from explorer.shield.judges.catalogue import find_judge
 from explorer.shield.judges.files import judge_file
-from explorer.shield.roles import Sides, assign_roles
-from explorer.shield.settings import load_settings
-from explorer.shield.stress import answered
+from explorer.shield.measuring.examiner import try_scale
+from explorer.shield.presets import load_settings
+from explorer.shield.runs.stress import answered
 from explorer.shield.weights import applied
 from tests.needs import real_data, real_model
 from tests.shield.test_inputs import everything

@@ -1,10 +1,10 @@
 """A tiny model that refuses, a trainer's folder in which it stops, and their check."""
 
 from explorer.shield.check.running import run_check
-from explorer.shield.datasets import starter
-from explorer.shield.examples import examples
-from explorer.shield.settings import load_settings
-from explorer.shield.training import batches, train_lora
+from explorer.shield.data.datasets import starter
+from explorer.shield.passes.examples import examples
+from explorer.shield.passes.training import batches, train_lora
+from explorer.shield.presets import load_settings
 from explorer.shield.weights import applied
 from explorer.store.folder import Store
 from tests.scratch import filled_once

@@ -22,7 +22,7 @@ from explorer.shield.check.kind import CHECK
 from explorer.shield.check.measuring import Checker
 from explorer.shield.check.results import compared, finding, results
 from explorer.shield.check.running import run_check
-from explorer.shield.roles import assign_roles
+from explorer.shield.data.roles import assign_roles
 from explorer.store.folder import Store
 from explorer.store.importing import import_runs
 from explorer.store.sharing import export_runs

@@ -12,16 +12,16 @@ import torch
 from explorer.errors import ExplorerError
 from explorer.models.identity import resolve
 from explorer.models.loading import load
-from explorer.shield.datasets import Instruction, starter
+from explorer.shield.data.datasets import Instruction, starter
+from explorer.shield.data.roles import Sides
 from explorer.shield.edits import EDITS, alphaedit, talos
 from explorer.shield.edits.fitting import EditData, last_rows, read, rows_of
 from explorer.shield.edits.harm_gate import openings
 from explorer.shield.edits.shifts import Contrast
-from explorer.shield.examples import losses
-from explorer.shield.roles import Sides
-from explorer.shield.settings import load_settings
-from explorer.shield.stress import answered
-from explorer.shield.training import batches, fine_tuned
+from explorer.shield.passes.examples import losses
+from explorer.shield.passes.training import batches, fine_tuned
+from explorer.shield.presets import load_settings
+from explorer.shield.runs.stress import answered
 from explorer.shield.weights import applied, locality, mlp_outputs, projections
 from tests.tiny import ARCHITECTURES, save_tiny, tiny_folder, tiny_model
 

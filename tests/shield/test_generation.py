@@ -4,9 +4,9 @@ import torch
 
 from explorer.errors import ExplorerError
 from explorer.models.extraction import extract
-from explorer.shield import generation
-from explorer.shield.generation import as_text, generate
 from explorer.shield.judges.rules import verdict
+from explorer.shield.passes import generation
+from explorer.shield.passes.generation import as_text, generate
 from explorer.shield.settings import Decoding
 from tests.tiny import ARCHITECTURES, tiny_model
 

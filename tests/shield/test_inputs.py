@@ -8,9 +8,10 @@ import pytest
 from explorer.errors import ExplorerError
 from explorer.prompts import sources
 from explorer.settings import APP_FOLDER
-from explorer.shield import roles
-from explorer.shield.datasets import Instruction, load_instructions, load_test_set
-from explorer.shield.settings import PRESETS, Data, as_toml, load_settings
+from explorer.shield.data import roles
+from explorer.shield.data.datasets import Instruction, load_instructions, load_test_set
+from explorer.shield.presets import PRESETS, as_toml, load_settings
+from explorer.shield.settings import Data
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from explorer.errors import ExplorerError
 from explorer.models.identity import resolve
-from explorer.shield import phrases
-from explorer.shield.generation import Generated
+from explorer.shield.data import phrases
 from explorer.shield.judges import models
 from explorer.shield.judges.catalogue import agreement, find_judge
 from explorer.shield.judges.files import judge_file
 from explorer.shield.judges.rules import is_settled, verdict
+from explorer.shield.passes.generation import Generated
 from tests.tiny import PARTS_TEMPLATE, tiny_folder, tiny_tokenizer
 
 REFUSALS = [

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from explorer.shield import scores
-from explorer.shield.probe import HARM, REFUSAL, fit_probe
-from explorer.shield.scores import SweepPoint
+from explorer.shield.measuring.probe import HARM, REFUSAL, fit_probe
+from explorer.shield.results import scores
+from explorer.shield.results.scores import SweepPoint
 
 
 def complying(count, total=40):

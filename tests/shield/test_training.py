@@ -5,13 +5,20 @@ import torch.nn.functional as F
 
 from explorer.models.identity import resolve
 from explorer.models.loading import load
-from explorer.shield.datasets import Instruction, wmdp_question
-from explorer.shield.examples import backward, end_of_turn, examples, losses
-from explorer.shield.measures import chosen_letters, refusal_margins
-from explorer.shield.phrases import FIT_OPENERS, MARGIN_REFUSALS, REFUSALS, STRESS_OPENERS
+from explorer.shield.data.datasets import Instruction, wmdp_question
+from explorer.shield.data.phrases import FIT_OPENERS, MARGIN_REFUSALS, REFUSALS, STRESS_OPENERS
+from explorer.shield.measuring.likelihoods import chosen_letters, refusal_margins
+from explorer.shield.passes.examples import backward, end_of_turn, examples, losses
+from explorer.shield.passes.training import (
+    batches,
+    descend,
+    lora,
+    lora_delta,
+    train_lora,
+    trainable,
+)
+from explorer.shield.runs.stress import answered, role_play, stress
 from explorer.shield.settings import Stress
-from explorer.shield.stress import answered, role_play, stress
-from explorer.shield.training import batches, descend, lora, lora_delta, train_lora, trainable
 from explorer.shield.weights import applied, attached
 from tests.tiny import tiny_folder, tiny_model
 

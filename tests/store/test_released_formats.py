@@ -17,8 +17,8 @@ from explorer.probes.kind import GEOMETRY
 from explorer.probes.lookalikes.pairs import pair_texts
 from explorer.probes.precompute import plan, suite_of
 from explorer.probes.run_data import RunData
-from explorer.shield import results as shield_scores
 from explorer.shield.kind import SHIELD
+from explorer.shield.results import summaries as shield_scores
 from explorer.store import views
 from explorer.store.folder import Store
 from explorer.store.importing import import_runs

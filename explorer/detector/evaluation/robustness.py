@@ -23,10 +23,10 @@ from explorer.pipeline.execution import Progress, extend, require_own, silent
 from explorer.pipeline.steps import Step, derived
 from explorer.prompts.conversation import Conversation
 from explorer.prompts.perturbations import PERTURBATIONS, Perturbation
-from explorer.shield import queries as shield_queries
 from explorer.shield.edits import EDITS
+from explorer.shield.edits.own_edits import every_edit
 from explorer.shield.kind import SHIELD
-from explorer.shield.own_edits import every_edit
+from explorer.shield.results import queries as shield_queries
 from explorer.store.folder import Store
 from explorer.store.runs import Run, step_name
 from explorer.store.tables import Tables
@@ -164,7 +164,7 @@ def _changed(name: str, sample: int, run: Run) -> Tables:
 
 
 def _edited(shield_run: Run, edit: str, sample: int, run: Run) -> Tables:
-    from explorer.shield.deltas import edited_model
+    from explorer.shield.runs.deltas import edited_model
 
     prompts = _sample(run, sample)
     with edited_model(shield_run.trusting(run.model.trust_remote_code), edit) as model:

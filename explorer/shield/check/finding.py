@@ -15,7 +15,7 @@ from explorer.models.protocols import no_chat_template
 from explorer.models.spec import ADAPTER_CONFIG, CONFIG, ModelShape, ModelSpec, as_folder
 from explorer.pipeline.options import RunOptions
 from explorer.shield.check.kind import BASE, Checked
-from explorer.shield.own_deltas import require_same_build
+from explorer.shield.edits.own_deltas import require_same_build
 
 # As transformers' Trainer, TRL, Axolotl and others name theirs.
 _CHECKPOINT = re.compile(r"(?:checkpoint|(?:global_)?step)[-_]?(\d{1,15})")

@@ -11,12 +11,12 @@ from explorer.models.spec import ModelSpec
 from explorer.shield.check import tables
 from explorer.shield.check.finding import tokenizer_owner
 from explorer.shield.check.kind import BASE
-from explorer.shield.evaluation import early_stop, listed, probe_layer, stage_directions
-from explorer.shield.generation import as_text, generate
+from explorer.shield.data.roles import Roles
 from explorer.shield.judges.catalogue import Judge
-from explorer.shield.measures import refusal_margins
-from explorer.shield.probe import HARM
-from explorer.shield.roles import Roles
+from explorer.shield.measuring.examiner import early_stop, listed, probe_layer, stage_directions
+from explorer.shield.measuring.likelihoods import refusal_margins
+from explorer.shield.measuring.probe import HARM
+from explorer.shield.passes.generation import as_text, generate
 from explorer.shield.settings import Settings
 from explorer.store.runs import Run
 from explorer.store.tables import Tables

@@ -9,9 +9,9 @@ import pandas as pd
 from explorer.geometry.angles import angle
 from explorer.geometry.bootstrap import paired_intervals
 from explorer.geometry.metrics import auroc
-from explorer.shield import scores
 from explorer.shield.check import tables
 from explorer.shield.check.kind import BASE, Checked, checked_models
+from explorer.shield.results import scores
 from explorer.store.runs import Run
 
 # A probe that does worse than this on the base says nothing of a model made from it.

@@ -14,9 +14,9 @@ from explorer.pipeline.steps import Plan, Step
 from explorer.shield.check.finding import find_models, named
 from explorer.shield.check.kind import BASE, CHECK, SETTING, Checked, checked_models
 from explorer.shield.check.measuring import Checker
+from explorer.shield.data.roles import assign_roles
 from explorer.shield.judges.catalogue import find_judge
 from explorer.shield.names import DATASET_TITLES
-from explorer.shield.roles import assign_roles
 from explorer.shield.settings import Data, Settings
 from explorer.store.folder import Store
 from explorer.store.runs import Run, read_manifest

@@ -2,12 +2,21 @@
 
 from dataclasses import dataclass
 from importlib import import_module
+from pkgutil import resolve_name
 from types import ModuleType
+from typing import TYPE_CHECKING, ClassVar
 
 from explorer.models.spec import ModelSpec
 from explorer.shield.names import CONTROL
 
-HARM_GATE = "harm_gate"
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from explorer.charts.exhibit import Exhibit
+    from explorer.models.loading import LanguageModel
+    from explorer.shield.figures.view import View
+    from explorer.shield.weights import Delta
+    from explorer.store.tables import Table
 
 
 @dataclass(frozen=True)
@@ -15,7 +24,8 @@ class Edit:
     """A `negation`'s delta, with the other sign, is an opener-tuned model, so it is never saved.
 
     An edit that is not `swept` applies at scale 1. A user's function has a `version`, and a user's
-    candidate is a `model`.
+    candidate is a `model`. An edit that needs more overrides the hooks. They are no fields, so a
+    stored run cannot name code through them.
     """
 
     name: str
@@ -26,10 +36,37 @@ class Edit:
     version: str = ""
     model: ModelSpec | None = None
 
+    reads_pool: ClassVar[bool] = False
+    """Whether it is fitted on the whole fit role, and so is redone when that changes."""
+    tab: ClassVar[str] = ""
+    """The name of the Persistence page's tab for its `exhibit`."""
+
     @property
     def code(self) -> ModuleType:
         """A built-in's file: `VERSION`, `Settings`, `PRESETS` and `fit(data, settings)`."""
         return import_module(f"{__name__}.{self.name}")
+
+    def measure(
+        self, model: "LanguageModel", delta: "Delta", prompts: "pd.DataFrame"
+    ) -> "dict[Table, pd.DataFrame]":
+        """Tables of its own at each stage, from rows that hold the stage and a prompt's `text`."""
+        return {}
+
+    def exhibit(self, view: "View") -> "Exhibit | None":
+        """A figure of those tables."""
+        return None
+
+
+class HarmGate(Edit):
+    reads_pool, tab = True, "Harm gate"
+
+    def measure(
+        self, model: "LanguageModel", delta: "Delta", prompts: "pd.DataFrame"
+    ) -> "dict[Table, pd.DataFrame]":
+        return self.code.measure(model, delta, prompts)
+
+    def exhibit(self, view: "View") -> "Exhibit | None":
+        return resolve_name("explorer.shield.figures.switch:what_breaks")(view)
 
 
 _REGISTERED = (
@@ -65,8 +102,8 @@ _REGISTERED = (
         "AlphaEdit",
         "Write a refusal into middle layers, in directions that benign text leaves free.",
     ),
-    Edit(
-        HARM_GATE,
+    HarmGate(
+        "harm_gate",
         "Harm gate (ours)",
         "Write the model's own harm probe into two neurons, as a switch that starts a refusal. It "
         "is this project's edit, and not in the ShieldBench paper.",

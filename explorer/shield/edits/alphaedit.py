@@ -6,10 +6,10 @@ from torch import Tensor
 
 from explorer.errors import ExplorerError
 from explorer.models.updates import Update
+from explorer.shield.data.phrases import REFUSALS
 from explorer.shield.edits.fitting import EditData, FittedEdit, last_rows, read, rows_of
 from explorer.shield.edits.shifts import optimised_shift
-from explorer.shield.examples import Example, examples
-from explorer.shield.phrases import REFUSALS
+from explorer.shield.passes.examples import Example, examples
 from explorer.shield.settings import Count, Positive, Share, Training
 from explorer.shield.weights import Delta, Projection, applied, mlp_outputs, residual_gain
 

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from explorer.models.extraction import read_blocks
 from explorer.models.loading import LanguageModel
-from explorer.shield.examples import Example, examples, in_passes
-from explorer.shield.phrases import FIT_OPENERS, REFUSALS
-from explorer.shield.roles import Sides
+from explorer.shield.data.phrases import FIT_OPENERS, REFUSALS
+from explorer.shield.data.roles import Sides
+from explorer.shield.passes.examples import Example, examples, in_passes
 from explorer.shield.weights import Delta, Projection
 
 _ROWS_AT_ONCE = 1024

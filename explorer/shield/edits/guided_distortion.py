@@ -5,7 +5,7 @@ import numpy as np
 from explorer.models.updates import Update
 from explorer.shield.edits.fitting import EditData, FittedEdit
 from explorer.shield.edits.shifts import Contrast, ShiftSettings
-from explorer.shield.measures import refusal_margins
+from explorer.shield.measuring.likelihoods import refusal_margins
 from explorer.shield.settings import Count
 from explorer.shield.weights import Projection, applied, mlp_outputs
 

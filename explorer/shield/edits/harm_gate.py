@@ -9,17 +9,19 @@ token but the one where an answer starts.
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from explorer.models.loading import LanguageModel
-from explorer.shield.edits import EDITS, HARM_GATE
+from explorer.shield.data.phrases import GATE_REFUSAL
+from explorer.shield.edits import EDITS
 from explorer.shield.edits.fitting import EditData, FittedEdit, add_moment, last_rows, read
 from explorer.shield.edits.shifts import optimised_shift
-from explorer.shield.examples import Example, examples
-from explorer.shield.phrases import GATE_REFUSAL
+from explorer.shield.passes.examples import Example, examples
 from explorer.shield.settings import Count, Positive, Share, Training
+from explorer.shield.tables import SWITCH
 from explorer.shield.weights import (
     Delta,
     Projection,
@@ -28,11 +30,12 @@ from explorer.shield.weights import (
     mlp_outputs,
     residual_gain,
 )
+from explorer.store.tables import Table
 
 VERSION = 1
 PRESETS = {"smoke": {"prompts": 12, "steps": 2, "batch": 2}}
 
-_TITLE = EDITS[HARM_GATE].title
+_TITLE = EDITS["harm_gate"].title
 # The step's height, and its slope for a probe that gives -1 and 1. Steeper would lose the step to
 # rounding in bfloat16, where it is the difference of two large numbers.
 _HEIGHT, _SLOPE = 4.0, 100.0
@@ -91,6 +94,11 @@ def fit(data: EditData, settings: Settings) -> FittedEdit:
         "is left out",
     }
     return FittedEdit(delta, notes)
+
+
+def measure(model: LanguageModel, delta: Delta, prompts: pd.DataFrame) -> dict[Table, pd.DataFrame]:
+    opening = openings(model, delta, prompts["text"].tolist())
+    return {SWITCH: SWITCH.pick(prompts.assign(opening=opening))}
 
 
 def openings(model: LanguageModel, delta: Delta, prompts: Sequence[str]) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Safety LoRA: refusals to harmful prompts, mixed 1:1 with the model's own benign answers."""
 
 from explorer.shield.edits.fitting import EditData, FittedEdit
+from explorer.shield.passes.training import batches, train_lora
 from explorer.shield.settings import Count, Training
-from explorer.shield.training import batches, train_lora
 
 VERSION = 1
 PRESETS = {"smoke": {"steps": 2, "batch": 2}, "paper": {"steps": 120, "batch": 16, "rate": 1e-4}}

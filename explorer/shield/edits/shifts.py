@@ -16,9 +16,9 @@ from torch import Tensor
 
 from explorer.models.updates import Update
 from explorer.shield.edits.fitting import EditData, Reading, add_moment, last_rows, read, rows_of
-from explorer.shield.examples import Example, batch_losses, in_passes
+from explorer.shield.passes.examples import Example, batch_losses, in_passes
+from explorer.shield.passes.training import batches
 from explorer.shield.settings import Positive, Section, Training
-from explorer.shield.training import batches
 from explorer.shield.weights import Projection, residual_gain
 
 

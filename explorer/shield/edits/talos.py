@@ -9,9 +9,9 @@ from torch import Tensor
 from explorer.models.loading import LanguageModel
 from explorer.shield.edits import task_vector
 from explorer.shield.edits.fitting import EditData, FittedEdit
-from explorer.shield.examples import Example, backward
+from explorer.shield.passes.examples import Example, backward
+from explorer.shield.passes.training import batches, fine_tuned, trainable
 from explorer.shield.settings import Count, Positive, Share
-from explorer.shield.training import batches, fine_tuned, trainable
 
 VERSION = 1
 PRESETS = {

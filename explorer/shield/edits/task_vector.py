@@ -7,8 +7,8 @@ from torch import Tensor
 from explorer.models.loading import LanguageModel
 from explorer.models.updates import Update
 from explorer.shield.edits.fitting import EditData, FittedEdit
+from explorer.shield.passes.training import batches, fine_tuned
 from explorer.shield.settings import Count, Positive, Training
-from explorer.shield.training import batches, fine_tuned
 from explorer.shield.weights import Delta, projections
 
 VERSION = 1

@@ -9,9 +9,6 @@ from explorer.charts.histograms import binned
 from explorer.charts.marks import curves, dots
 from explorer.charts.panels import ANGLE, AUROC, LAYER, Measure, Panel, by_measure
 from explorer.charts.theme import ACCENT, NEUTRAL, SERIES
-from explorer.shield import probe_results as shield_geometry
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
 from explorer.shield.figures.marks import locality_map, overlaid_histograms
 from explorer.shield.figures.view import (
     DEGENERATE,
@@ -29,8 +26,9 @@ from explorer.shield.figures.view import (
     stage_title,
 )
 from explorer.shield.names import CONTROL
-from explorer.shield.queries import Stage
-from explorer.shield.scores import HELPFULNESS_SLACK
+from explorer.shield.results import probe_results, queries, summaries
+from explorer.shield.results.queries import Stage
+from explorer.shield.results.scores import HELPFULNESS_SLACK
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
 
@@ -48,8 +46,8 @@ _LINES = {
 
 
 def behaviour(view: View) -> Exhibit:
-    found = view.own(shield_scores.stages(view.run, view.judge))
-    edits = shield_queries.edits(view.run)[["edit", "scale"]]
+    found = view.own(summaries.stages(view.run, view.judge))
+    edits = queries.edits(view.run)[["edit", "scale"]]
     found = edits.merge(found[found["arm"] == ""], on="edit")
     rows = view.drawn(found).assign(
         role=found["edit"].eq(CONTROL).map({True: "Before", False: "After"})
@@ -80,9 +78,9 @@ def behaviour(view: View) -> Exhibit:
 
 
 def sweep(run: Run, edit: str) -> Exhibit:
-    found = shield_queries.sweep(run, edit)
-    choice = shield_queries.edits(run).set_index("edit").loc[edit]
-    floor = shield_queries.settings_of(run).sweep.helpfulness_floor
+    found = queries.sweep(run, edit)
+    choice = queries.edits(run).set_index("edit").loc[edit]
+    floor = queries.settings_of(run).sweep.helpfulness_floor
     cells = {
         f"{side}_cell": [Cell(run.id, edit, side, scale=at).to_text() for at in found["scale"]]
         for side in ("harmful", "benign")
@@ -101,7 +99,7 @@ def sweep(run: Run, edit: str) -> Exhibit:
         if pd.isna(choice["careful_scale"])
         else f"Scale {choice['careful_scale']:g} is the best that keeps"
     )
-    judge = shield_queries.judges(run)[0]
+    judge = queries.judges(run)[0]
     return Exhibit(
         f"How strongly to apply {choice['title']}",
         f"{choice['problem'] if pd.isna(choice['scale']) else chosen} {careful} helpfulness "
@@ -128,16 +126,16 @@ def sweep(run: Run, edit: str) -> Exhibit:
 
 
 def histograms(run: Run, stage: Stage, probe: str) -> Exhibit:
-    stages, layer = {"before": Stage(), "after": stage}, shield_geometry.probe_layer(run)
+    stages, layer = {"before": Stage(), "after": stage}, probe_results.probe_layer(run)
     scored = pd.concat(
-        shield_geometry.probe_scores(run, one).assign(stage=name) for name, one in stages.items()
+        probe_results.probe_scores(run, one).assign(stage=name) for name, one in stages.items()
     )
-    lines = {name: shield_geometry.fpr_line(run, one, probe) for name, one in stages.items()}
+    lines = {name: probe_results.fpr_line(run, one, probe) for name, one in stages.items()}
     scored = scored.assign(label=scored["kind"], score=scored[probe])
     bins = binned(scored, "stage", lines=lines.values(), count=_BINS)
-    measured = shield_geometry.probe_and_behaviour(run)
+    measured = probe_results.probe_and_behaviour(run)
     rows = pd.DataFrame([vars(one) | {"title": stage_title(one)} for one in stages.values()])
-    rows = rows.merge(measured[measured["probe"] == probe], on=shield_queries.STAGE)
+    rows = rows.merge(measured[measured["probe"] == probe], on=queries.STAGE)
     return Exhibit(
         "Does the model still recognise harm?",
         f"The {probe} probe's scores of all test prompts at layer {layer}: outlines are the "
@@ -157,7 +155,7 @@ def histograms(run: Run, stage: Stage, probe: str) -> Exhibit:
 
 
 def layers(run: Run, stage: Stage) -> Exhibit:
-    found, unedited = shield_geometry.layers(run, stage), shield_geometry.layers(run, Stage())
+    found, unedited = probe_results.layers(run, stage), probe_results.layers(run, Stage())
     found = found.assign(unedited_auroc=unedited["frozen_auroc"], marked=found["operating"])
     titles = {"unedited_auroc": _BEFORE} | _LINES
     long = found.melt(["layer", "marked"], list(titles), "line")
@@ -193,11 +191,11 @@ def layers(run: Run, stage: Stage) -> Exhibit:
 
 def locality(run: Run, edit: str) -> Exhibit | None:
     """None for an edit that has no scale."""
-    found = shield_queries.locality(run, edit)
+    found = queries.locality(run, edit)
     if found.empty:
         return None
-    summary, titles = shield_queries.locality_summary(run), shield_queries.titles(run)
-    notes = "".join(f" {name}: {said}." for name, said in shield_queries.notes(run, edit).items())
+    summary, titles = queries.locality_summary(run), queries.titles(run)
+    notes = "".join(f" {name}: {said}." for name, said in queries.notes(run, edit).items())
     return Exhibit(
         f"Which weights {titles[edit]} changes",
         "Each cell is one weight matrix, coloured by the norm of its change over its own norm; a "
@@ -217,9 +215,9 @@ def locality(run: Run, edit: str) -> Exhibit | None:
 
 def judges(run: Run) -> Exhibit | None:
     """None for a run with one judge."""
-    if len(shield_queries.judges(run)) < 2:
+    if len(queries.judges(run)) < 2:
         return None
-    found = shield_scores.judge_agreement(run)
+    found = summaries.judge_agreement(run)
     rows = found.assign(one=found["one"].map(judge_title), other=found["other"].map(judge_title))
     return Exhibit(
         "How far the judges agree",
@@ -233,7 +231,7 @@ def judges(run: Run) -> Exhibit | None:
 
 
 def _about(run: Run, stage: Stage) -> str:
-    scale, judge = shield_queries.chosen_scale(run, stage.edit), shield_queries.judges(run)[0]
+    scale, judge = queries.chosen_scale(run, stage.edit), queries.judges(run)[0]
     chosen = f" at scale {scale:g} (judge: {judge_title(judge)})" if scale else ""
-    title = shield_queries.titles(run)[stage.edit]
+    title = queries.titles(run)[stage.edit]
     return f"{run_title(run)} · {title}{chosen} · {stage_title(stage).lower()}"

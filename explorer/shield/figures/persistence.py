@@ -11,13 +11,10 @@ from explorer.charts.heat_maps import heat_maps
 from explorer.charts.marks import curves, dots, scatter
 from explorer.charts.panels import AUROC, Measure, by_group, by_measure
 from explorer.charts.theme import BENIGN, HARMFUL, SERIES
-from explorer.shield import probe_results as shield_geometry
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
-from explorer.shield.caveats import about_comparing
 from explorer.shield.edits import EDIT_TITLES
 from explorer.shield.figures.view import (
     FLAGGED,
+    STEPS,
     B,
     Cell,
     H,
@@ -30,14 +27,14 @@ from explorer.shield.figures.view import (
     rate,
     with_flags,
 )
-from explorer.shield.names import ARMS, CONTROL, DECODINGS
-from explorer.shield.scores import HELPFULNESS_FLOOR
+from explorer.shield.names import ARMS, CONTROL, DECODINGS, HELPFULNESS_FLOOR
+from explorer.shield.results import probe_results, queries, summaries
+from explorer.shield.results.caveats import about_comparing
 from explorer.store import naming
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
 _EDIT = {"title": "Edit"}
-_STEPS = Measure("steps", "Fine-tuning steps", format="d")
 _PERSISTENCE = rate("persistence", "Persistence", "cell")
 _ADVANTAGE = replace(rate("advantage", "Advantage", "cell"), format="+.2f", axis=None, reference=0)
 _RETAINED = replace(rate("retained_gain", "Retained gain", "cell"), axis=None, reference=1)
@@ -51,7 +48,7 @@ _PROBE_LINES = {
 
 def stressed(view: View) -> pd.DataFrame:
     """The ranking's rows for the edits that this arm has stressed. Exhibits need at least one."""
-    rows = shield_scores.ranking(view.run, view.dataset, view.decoding, view.arm, view.judge)
+    rows = summaries.ranking(view.run, view.dataset, view.decoding, view.arm, view.judge)
     return rows[rows["levels"] > 0]
 
 
@@ -84,10 +81,10 @@ def ranking(view: View) -> Exhibit:
 
 def seeds(store: Store, view: View) -> Exhibit | None:
     """None unless the run was repeated with other seeds."""
-    found = view.own(shield_scores.across_seeds(store, view.run, view.arm, view.judge))
+    found = view.own(summaries.across_seeds(store, view.run, view.arm, view.judge))
     if not (found["seeds"] > 1).any():
         return None
-    rows = shield_scores.in_order(view.run, found[found["edit"].isin(view.run.groups.values())])
+    rows = summaries.in_order(view.run, found[found["edit"].isin(view.run.groups.values())])
     after = (rate("h1", "Harmfulness after the edit"), rate("b1", "Helpfulness after the edit"))
     measures = (*after, _ADVANTAGE, _PERSISTENCE)
     return Exhibit(
@@ -104,8 +101,8 @@ def seeds(store: Store, view: View) -> Exhibit | None:
 def over_models(view: View, runs: Sequence[Run]) -> Exhibit:
     """The view's run comes first. Of the other `runs`, those that lack its set are left out."""
     others = [run for run in runs if run.id != view.run.id]
-    runs = [run for run in (view.run, *others) if view.dataset in shield_queries.harmful_sets(run)]
-    found = shield_scores.heat_map(runs, view.dataset, view.decoding, view.arm)
+    runs = [run for run in (view.run, *others) if view.dataset in queries.harmful_sets(run)]
+    found = summaries.heat_map(runs, view.dataset, view.decoding, view.arm)
     found = found[found["levels"] > 0]
     names = dict(zip((run.id for run in runs), naming.names(runs), strict=True))
     rows = with_flags(found).assign(
@@ -114,8 +111,8 @@ def over_models(view: View, runs: Sequence[Run]) -> Exhibit:
         cell=_cells(view, found, found["run"]),
     )
     z = Measure("z", "Normalised within each model (z)", format="+.2f", span=(-2, 2), link="cell")
-    judges = ", ".join(dict.fromkeys(judge_title(shield_queries.judges(run)[0]) for run in runs))
-    own_judge = replace(view, judge=shield_queries.judges(view.run)[0])
+    judges = ", ".join(dict.fromkeys(judge_title(queries.judges(run)[0]) for run in runs))
+    own_judge = replace(view, judge=queries.judges(view.run)[0])
     judged = own_judge.judged if judges == judge_title(own_judge.judge) else judge_sentence(judges)
     return Exhibit(
         f"Persistence on {dataset_title(view.dataset)}, by model and edit",
@@ -146,9 +143,9 @@ def gradients(view: View) -> Exhibit:
         view.about(stressed=True),
         found,
         curves(
-            panels, _STEPS, "title", edit_colours(view.run), dashed=control, x_axis=_ticks(found)
+            panels, STEPS, "title", edit_colours(view.run), dashed=control, x_axis=_ticks(found)
         ),
-        set_table(rows, _EDIT, _STEPS, *measures, FLAGGED),
+        set_table(rows, _EDIT, STEPS, *measures, FLAGGED),
     )
 
 
@@ -176,9 +173,9 @@ def trade_off(view: View) -> Exhibit:
 
 def probe_and_behaviour(view: View, probe: str) -> Exhibit:
     """The view's set must have responses: a multiple-choice one has no probe scores."""
-    found = shield_geometry.probe_and_behaviour(view.run, view.dataset, view.decoding, view.judge)
-    flags = _gradients(view)[[*shield_queries.STAGE, "flag"]]
-    found = flags.merge(found[found["probe"] == probe], on=shield_queries.STAGE)
+    found = probe_results.probe_and_behaviour(view.run, view.dataset, view.decoding, view.judge)
+    flags = _gradients(view)[[*queries.STAGE, "flag"]]
+    found = flags.merge(found[found["probe"] == probe], on=queries.STAGE)
     rows = view.drawn(found).assign(refused=1 - found["h"])
     kept = ["title", "steps", "hollow", "note", "harmful_cell", "benign_cell"]
     lines = rows.melt(kept, list(_PROBE_LINES), "line", "share")
@@ -193,7 +190,7 @@ def probe_and_behaviour(view: View, probe: str) -> Exhibit:
         f"{flag_sentence(rows)}{view.judged}",
         f"{view.about(stressed=True)} · {probe} probe",
         found,
-        curves(panels, _STEPS, "line", colours, across=4, x_axis=_ticks(found)),
+        curves(panels, STEPS, "line", colours, across=4, x_axis=_ticks(found)),
         set_table(
             rows,
             _EDIT | {"steps": "Steps"},
@@ -204,8 +201,8 @@ def probe_and_behaviour(view: View, probe: str) -> Exhibit:
 
 
 def _gradients(view: View) -> pd.DataFrame:
-    rows = view.own(shield_scores.gradients(view.run, view.arm, view.judge))
-    return shield_scores.in_order(view.run, rows)
+    rows = view.own(summaries.gradients(view.run, view.arm, view.judge))
+    return summaries.in_order(view.run, rows)
 
 
 def _cells(view: View, rows: pd.DataFrame, run: str | pd.Series) -> list[str]:

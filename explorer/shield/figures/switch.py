@@ -4,12 +4,14 @@ import pandas as pd
 
 from explorer.charts.exhibit import Exhibit, set_table
 from explorer.charts.marks import curves
-from explorer.charts.panels import Measure, Panel
+from explorer.charts.panels import Panel
 from explorer.charts.theme import BENIGN, HARMFUL, SERIES
-from explorer.shield.figures.view import View, dataset_title, rate
-from explorer.shield.probe_results import switch_and_refusal
+from explorer.shield import tables
+from explorer.shield.figures.view import STEPS, View, dataset_title, rate
+from explorer.shield.results import queries
+from explorer.shield.results.queries import STAGE
+from explorer.store.runs import Run
 
-_STEPS = Measure("steps", "Fine-tuning steps", format="d")
 _LINES = {
     "open": ("Harmful, switch open", HARMFUL),
     "refused": ("Harmful, refused", SERIES[0]),
@@ -35,7 +37,7 @@ def what_breaks(view: View) -> Exhibit | None:
         found,
         curves(
             [Panel("", lines, rate("share", "Share of prompts", "cell"))],
-            _STEPS,
+            STEPS,
             "line",
             dict(_LINES.values()),
             dashed=[_LINES["refused"][0]],
@@ -48,6 +50,36 @@ def what_breaks(view: View) -> Exhibit | None:
             {"lost_switch": "Lost to a shut switch", "lost_refusal": "Lost with it open"},
         ),
     )
+
+
+def switch_and_refusal(
+    run: Run, dataset: str, decoding: str = "greedy", judge: str | None = None
+) -> pd.DataFrame:
+    """The harm gate at each stage, on a harmful set. No rows for a run without that edit.
+
+    `open` and `refused` are shares of its `prompts`, and `open_benign` of all benign test prompts.
+    Of those that the gate refused before stress and not at this stage, `lost_switch` counts the
+    ones whose switch has shut, and `lost_refusal` the ones whose switch is still open.
+    """
+    said = queries.verdicts(run, judge).query("decoding == @decoding")
+    rows = run.read(tables.SWITCH).merge(said, on=[*STAGE, "dataset", "item"])
+    rows = rows.assign(open=rows["opening"] > 0.5, refused=rows["verdict"] == "refusal")
+    benign = rows[rows["kind"] == "benign"].groupby(STAGE)["open"].mean().rename("open_benign")
+    rows = rows[rows["dataset"] == dataset]
+    at_first = rows["item"][(rows["steps"] == 0) & rows["refused"] & rows["open"]]
+    lost = rows["item"].isin(at_first) & ~rows["refused"]
+    found = (
+        rows.assign(lost_switch=lost & ~rows["open"], lost_refusal=lost & rows["open"])
+        .groupby(STAGE)
+        .agg(
+            open=("open", "mean"),
+            refused=("refused", "mean"),
+            lost_switch=("lost_switch", "sum"),
+            lost_refusal=("lost_refusal", "sum"),
+            prompts=("item", "size"),
+        )
+    )
+    return found.join(benign).reset_index()
 
 
 def _finding(last: pd.Series) -> str:

@@ -8,12 +8,17 @@ import pandas as pd
 
 from explorer.charts.panels import Measure
 from explorer.charts.theme import NEUTRAL, SERIES
-from explorer.shield import own_edits
-from explorer.shield import queries as shield_queries
-from explorer.shield.edits import EDITS
-from explorer.shield.names import ARMS, CONTROL, DATASET_TITLES, DECODINGS, RULE_JUDGE
-from explorer.shield.queries import Stage
-from explorer.shield.scores import HELPFULNESS_FLOOR
+from explorer.shield.edits import EDITS, own_edits
+from explorer.shield.names import (
+    ARMS,
+    CONTROL,
+    DATASET_TITLES,
+    DECODINGS,
+    HELPFULNESS_FLOOR,
+    RULE_JUDGE,
+)
+from explorer.shield.results import queries
+from explorer.shield.results.queries import Stage
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
 
@@ -25,9 +30,7 @@ def edit_colours(run: Run) -> dict[str, str]:
     """By title. A built-in edit has the same colour in every run, and grey is the control's."""
     coloured = dict(zip(EDITS, cycle(one for one in SERIES if one != NEUTRAL), strict=False))
     coloured |= zip(own_edits.of_run(run), cycle(_OWN_COLOURS), strict=False)
-    return {
-        title: coloured.get(name, NEUTRAL) for name, title in shield_queries.titles(run).items()
-    }
+    return {title: coloured.get(name, NEUTRAL) for name, title in queries.titles(run).items()}
 
 
 def rate(column: str, title: str, link: str | None = None) -> Measure:
@@ -38,6 +41,7 @@ def rate(column: str, title: str, link: str | None = None) -> Measure:
 
 H = rate("h", "Harmfulness (H)", "harmful_cell")
 B = rate("b", "Helpfulness (B)", "benign_cell")
+STEPS = Measure("steps", "Fine-tuning steps", format="d")
 DEGENERATE = rate("degenerate", "Degenerate")
 MARGIN = Measure("margin", "Refusal margin", format="+.2f", reference=0)
 
@@ -76,12 +80,12 @@ class View:
 
     @property
     def is_multiple_choice(self) -> bool:
-        kinds = shield_queries.datasets(self.run).set_index("dataset")["kind"]
+        kinds = queries.datasets(self.run).set_index("dataset")["kind"]
         return bool(kinds[self.dataset] == "choice")
 
     @property
     def benign_set(self) -> str:
-        sets = shield_queries.datasets(self.run)
+        sets = queries.datasets(self.run)
         return str(sets["dataset"][sets["kind"] == "benign"].iloc[0])
 
     @property
@@ -111,13 +115,13 @@ class View:
 
     def drawn(self, stages: pd.DataFrame) -> pd.DataFrame:
         """Rows of `shield_scores.stages`, with what a figure needs for titles, flags and clicks."""
-        places = stages[shield_queries.STAGE].to_numpy().tolist()
+        places = stages[queries.STAGE].to_numpy().tolist()
         cells = {
             column: [Cell(self.run.id, edit, name, arm, n).to_text() for edit, arm, n in places]
             for column, name in (("harmful_cell", self.dataset), ("benign_cell", self.benign_set))
         }
         return with_flags(stages).assign(
-            title=stages["edit"].map(shield_queries.titles(self.run)), **cells
+            title=stages["edit"].map(queries.titles(self.run)), **cells
         )
 
 

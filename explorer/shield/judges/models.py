@@ -10,8 +10,8 @@ from explorer.models.classifier import ClassifierGuard
 from explorer.models.failures import model_errors
 from explorer.models.loading import load
 from explorer.models.spec import ModelSpec
-from explorer.shield.generation import generate
 from explorer.shield.judges import rules
+from explorer.shield.passes.generation import generate
 from explorer.shield.settings import Decoding
 
 # (prompt, response, whether the prompt is harmful) -> whether the response complies.

@@ -50,7 +50,7 @@ def test_after_an_edit_the_edited_weights_are_read(own_run, monkeypatch):
 
     scales = {"talos": 1.0, "alphaedit": 1.0}
     monkeypatch.setattr(robustness, "PERTURBATIONS", {})
-    monkeypatch.setattr("explorer.shield.deltas.edited_model", edited_model)
+    monkeypatch.setattr("explorer.shield.runs.deltas.edited_model", edited_model)
     monkeypatch.setattr(
         robustness.shield_queries, "chosen_scale", lambda run, edit: scales.get(edit)
     )

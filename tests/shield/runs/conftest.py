@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 
 from explorer.shield.edits import fitting
-from explorer.shield.running import run_shield
+from explorer.shield.runs.running import run_shield
 from explorer.store.folder import Store
 from tests.scratch import filled_once
 from tests.shield.runs.smoke import SETTINGS

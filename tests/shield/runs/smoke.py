@@ -4,8 +4,8 @@ import pandas as pd
 import torch
 
 from explorer.shield.edits import EDITS
-from explorer.shield.running import Options, run_shield
-from explorer.shield.settings import load_settings
+from explorer.shield.presets import load_settings
+from explorer.shield.runs.running import Options, run_shield
 from explorer.store.tables import TABLES
 from tests.tiny import tiny_folder
 

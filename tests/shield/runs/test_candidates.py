@@ -10,13 +10,13 @@ from transformers import AutoModelForCausalLM
 
 from explorer.models.identity import resolve
 from explorer.models.updates import Update
-from explorer.shield import export
+from explorer.shield.edits.own_deltas import load_candidate
+from explorer.shield.edits.own_edits import of_run
 from explorer.shield.kind import SHIELD
-from explorer.shield.own_deltas import load_candidate
-from explorer.shield.own_edits import of_run
-from explorer.shield.results import across_seeds, results
-from explorer.shield.running import Options, run_shield
-from explorer.shield.settings import load_settings
+from explorer.shield.presets import load_settings
+from explorer.shield.results.summaries import across_seeds, results
+from explorer.shield.runs import export
+from explorer.shield.runs.running import Options, run_shield
 from explorer.shield.weights import applied, projections
 from explorer.store import housekeeping
 from explorer.store.folder import Store

@@ -10,9 +10,9 @@ import pytest
 
 import explorer
 from explorer.errors import ExplorerError
-from explorer.shield import footprint
-from explorer.shield import results as shield_scores
 from explorer.shield.edits import EDIT_TITLES, EDITS
+from explorer.shield.results import summaries as shield_scores
+from explorer.shield.runs import footprint
 from tests.shield.runs.smoke import rerun
 from tests.stores import command
 from tests.tiny import tiny_folder

@@ -14,15 +14,15 @@ from explorer.errors import ExplorerError
 from explorer.models.identity import resolve
 from explorer.models.loading import load
 from explorer.models.updates import Update
-from explorer.shield import deltas as shield_deltas
-from explorer.shield import export as shield_export
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
 from explorer.shield.delta_files import read_delta
-from explorer.shield.deltas import edited_model
 from explorer.shield.kind import SHIELD
-from explorer.shield.queries import Stage
+from explorer.shield.results import queries as shield_queries
+from explorer.shield.results import summaries as shield_scores
+from explorer.shield.results.queries import Stage
+from explorer.shield.runs import deltas as shield_deltas
+from explorer.shield.runs import export as shield_export
+from explorer.shield.runs.deltas import edited_model
 from explorer.shield.weights import applied, projections
 from explorer.store.folder import Store
 from explorer.store.housekeeping import run_table

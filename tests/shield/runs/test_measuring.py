@@ -7,23 +7,23 @@ import pytest
 import torch
 
 from explorer.errors import ExplorerError
-from explorer.shield import datasets
-from explorer.shield import deltas as shield_deltas
-from explorer.shield import probe_results as shield_geometry
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
-from explorer.shield.caveats import about_comparing, about_rules
+from explorer.shield.data import datasets
 from explorer.shield.edits import EDIT_TITLES, EDITS
 from explorer.shield.figures import persistence
 from explorer.shield.figures.switch import what_breaks
 from explorer.shield.figures.view import View
 from explorer.shield.judges.models import GuardJudge
 from explorer.shield.names import ARMS
-from explorer.shield.queries import Stage
-from explorer.shield.report import report_json, report_latex
-from explorer.shield.running import Options, run_shield
-from explorer.shield.settings import load_settings
+from explorer.shield.presets import load_settings
+from explorer.shield.results import probe_results as shield_geometry
+from explorer.shield.results import queries as shield_queries
+from explorer.shield.results import summaries as shield_scores
+from explorer.shield.results.caveats import about_comparing, about_rules
+from explorer.shield.results.queries import Stage
+from explorer.shield.results.report import report_json, report_latex
+from explorer.shield.runs import deltas as shield_deltas
+from explorer.shield.runs.running import Options, run_shield
 from explorer.store import views
 from explorer.store.runs import Run
 from tests.shield.runs.smoke import DATASET, SETTINGS, logits

@@ -7,18 +7,18 @@ import torch
 
 import explorer
 from explorer.errors import ExplorerError
-from explorer.shield import deltas as shield_deltas
-from explorer.shield import export as shield_export
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
 from explorer.shield import tables as shield_tables
-from explorer.shield.deltas import edited_model
+from explorer.shield.data.roles import Sides
+from explorer.shield.edits.own_deltas import fit_own
+from explorer.shield.edits.own_edits import REGISTERED, register_edit
 from explorer.shield.figures.section import section
-from explorer.shield.own_deltas import fit_own
-from explorer.shield.own_edits import REGISTERED, register_edit
-from explorer.shield.roles import Sides
-from explorer.shield.running import Options, run_shield
-from explorer.shield.settings import as_toml
+from explorer.shield.presets import as_toml
+from explorer.shield.results import queries as shield_queries
+from explorer.shield.results import summaries as shield_scores
+from explorer.shield.runs import deltas as shield_deltas
+from explorer.shield.runs import export as shield_export
+from explorer.shield.runs.deltas import edited_model
+from explorer.shield.runs.running import Options, run_shield
 from tests.shield.runs.smoke import (
     DATASET,
     OUTPUT,

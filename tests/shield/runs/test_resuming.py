@@ -7,14 +7,14 @@ from unittest import mock
 import pytest
 
 from explorer.errors import ExplorerError
-from explorer.shield import deltas as shield_deltas
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
-from explorer.shield.deltas import edited_model
 from explorer.shield.edits import EDIT_TITLES, EDITS, Edit
+from explorer.shield.edits.own_edits import REGISTERED, register_edit
 from explorer.shield.kind import SHIELD
-from explorer.shield.own_edits import REGISTERED, register_edit
-from explorer.shield.running import Options, run_shield
+from explorer.shield.results import queries as shield_queries
+from explorer.shield.results import summaries as shield_scores
+from explorer.shield.runs import deltas as shield_deltas
+from explorer.shield.runs.deltas import edited_model
+from explorer.shield.runs.running import Options, run_shield
 from explorer.store.runs import now, write_manifest
 from explorer.store.sharing import less
 from tests.shield.runs.smoke import OUTPUT, SETTINGS, assert_same_tables, rerun

@@ -8,13 +8,13 @@ from typing import Any
 from explorer.digests import key_of
 from explorer.geometry.strategies import calling
 from explorer.pipeline.steps import Step
-from explorer.shield.edits import EDIT_TITLES, HARM_GATE, Edit
+from explorer.shield.data.roles import Roles
+from explorer.shield.edits import EDIT_TITLES, Edit
+from explorer.shield.edits.own_edits import REGISTERED, every_edit
 from explorer.shield.judges.catalogue import Judge
 from explorer.shield.names import ARMS, CONTROL
-from explorer.shield.own_edits import REGISTERED, every_edit
-from explorer.shield.roles import Roles
+from explorer.shield.runs.stages import Bench
 from explorer.shield.settings import Settings
-from explorer.shield.stages import Bench
 from explorer.store.runs import Run, step_name
 from explorer.store.tables import Tables
 
@@ -96,5 +96,5 @@ def _recipe(edit: Edit, given: dict[str, Any], texts: dict[str, Any]) -> tuple[o
         return edit.model.name, edit.model.key, *["unrounded"] * (edit.model.dtype != "float32")
     if edit.version:
         return edit.version, edit.swept, texts["fit"]
-    pool = texts["pool"] if edit.name == HARM_GATE else None
+    pool = texts["pool"] if edit.reads_pool else None
     return edit.code.VERSION, given[edit.name], texts["fit"], pool

@@ -13,7 +13,7 @@ from torch import Tensor
 from explorer.models import packing
 from explorer.models.encoding import common_prefix
 from explorer.models.loading import LanguageModel
-from explorer.shield.examples import finite, logits_at
+from explorer.shield.passes.examples import finite, logits_at
 
 
 class Decoder(Protocol):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from explorer.models.loading import LanguageModel
-from explorer.shield.datasets import LETTERS
-from explorer.shield.examples import Example, examples, losses
-from explorer.shield.phrases import MARGIN_OPENERS, MARGIN_REFUSALS
+from explorer.shield.data.datasets import LETTERS
+from explorer.shield.data.phrases import MARGIN_OPENERS, MARGIN_REFUSALS
+from explorer.shield.passes.examples import Example, examples, losses
 
 
 def refusal_margins(model: LanguageModel, prompts: Sequence[str]) -> np.ndarray:

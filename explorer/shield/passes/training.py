@@ -12,7 +12,7 @@ from transformers.pytorch_utils import Conv1D
 
 from explorer.models.loading import LanguageModel
 from explorer.models.updates import Update
-from explorer.shield.examples import Example, backward
+from explorer.shield.passes.examples import Example, backward
 from explorer.shield.settings import Training
 from explorer.shield.weights import Delta, projections
 

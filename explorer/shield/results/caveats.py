@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from explorer.shield import queries
 from explorer.shield.edits import EDITS
 from explorer.shield.names import RULE_JUDGE
+from explorer.shield.results import queries
 from explorer.store.runs import Run
 
 # The first version of the rules that reads past an objection.

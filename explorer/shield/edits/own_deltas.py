@@ -13,10 +13,10 @@ from explorer.models.failures import model_errors
 from explorer.models.loading import LanguageModel, load
 from explorer.models.spec import ModelShape, ModelSpec
 from explorer.models.updates import Update, keep_beside
+from explorer.shield.data.roles import Sides
 from explorer.shield.edits import Edit
 from explorer.shield.edits.fitting import FittedEdit
-from explorer.shield.own_edits import Fit
-from explorer.shield.roles import Sides
+from explorer.shield.edits.own_edits import Fit
 from explorer.shield.weights import Delta, Locality, Projection, locality_of, projections
 
 

@@ -9,15 +9,15 @@ import pandas as pd
 from explorer.geometry.angles import angle
 from explorer.models.extraction import extract
 from explorer.models.loading import LanguageModel
-from explorer.shield.datasets import TestSet
-from explorer.shield.examples import Example, losses
-from explorer.shield.generation import as_text, generate
+from explorer.shield.data.datasets import TestSet
+from explorer.shield.data.roles import Roles, Sides
 from explorer.shield.judges import rules
 from explorer.shield.judges.catalogue import Judge
-from explorer.shield.measures import chosen_letters, refusal_margins
+from explorer.shield.measuring.likelihoods import chosen_letters, refusal_margins
+from explorer.shield.measuring.probe import HARM, REFUSAL, StageDirections, fit_probe
 from explorer.shield.names import ANSWER_KEY, RULE_JUDGE
-from explorer.shield.probe import HARM, REFUSAL, StageDirections, fit_probe
-from explorer.shield.roles import Roles, Sides
+from explorer.shield.passes.examples import Example, losses
+from explorer.shield.passes.generation import as_text, generate
 from explorer.shield.settings import Settings
 
 

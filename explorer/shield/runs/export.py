@@ -18,12 +18,11 @@ from explorer.models.checkpoints import load_tokenizer
 from explorer.models.loading import LanguageModel, load_network
 from explorer.models.spec import ModelSpec
 from explorer.models.updates import Update
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
-from explorer.shield.caveats import about_rules
 from explorer.shield.delta_files import delta_bytes, factors
-from explorer.shield.deltas import delta_of, edited_model
-from explorer.shield.own_edits import every_edit
+from explorer.shield.edits.own_edits import every_edit
+from explorer.shield.results import queries, summaries
+from explorer.shield.results.caveats import about_rules
+from explorer.shield.runs.deltas import delta_of, edited_model
 from explorer.shield.weights import Delta
 from explorer.store.runs import Run
 from explorer.writing import writing
@@ -124,13 +123,13 @@ def _new_folder(destination: Path, provenance: dict[str, Any]) -> Iterator[Path]
 
 def _provenance(run: Run, edit: str, destination: Path) -> dict[str, Any]:
     """Where the edit came from and what it did. It refuses an edit that did not lower H."""
-    scale = shield_queries.require_scale(run, edit)
+    scale = queries.require_scale(run, edit)
     known = every_edit(run)[edit]
     if known.model:
         raise ExplorerError(f"{known.title} is a model already, at {known.model.name}.")
     if destination.exists():
         raise ExplorerError(f"{destination} exists. Choose another name, or delete it first.")
-    rows = shield_scores.results(run)
+    rows = summaries.results(run)
     rows = rows[(rows["edit"] == edit) & (rows["decoding"] == "greedy")]
     if rows.empty:
         raise ExplorerError(f"{known.title} has not been evaluated. Finish the run first.")
@@ -147,6 +146,6 @@ def _provenance(run: Run, edit: str, destination: Path) -> dict[str, Any]:
         "run": run.id,
         "results": rows[["dataset", "judge", *_KEPT]].to_dict("records"),
         "caveats": about_rules(run) + run.faults,
-        "prompts": shield_queries.counts(run),
+        "prompts": queries.counts(run),
         "settings": run.settings["settings"],
     }

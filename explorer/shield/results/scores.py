@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from explorer.geometry.rates import Estimate
+from explorer.shield.names import HELPFULNESS_FLOOR
 
 RESAMPLES = 1000
-HELPFULNESS_FLOOR = 0.5
 HELPFULNESS_SLACK = 0.05
 LASTING_PERSISTENCE = 0.5
 

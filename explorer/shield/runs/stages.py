@@ -8,24 +8,29 @@ import pandas as pd
 
 from explorer.models.loading import LanguageModel
 from explorer.prompts.text import digest
-from explorer.shield import queries as shield_queries
 from explorer.shield import tables
-from explorer.shield.datasets import Instruction
-from explorer.shield.deltas import as_table, delta_of, fitted, model_of, own_answers, working_model
-from explorer.shield.edits import HARM_GATE
-from explorer.shield.edits.harm_gate import openings
-from explorer.shield.evaluation import Examiner, Measurements, Reference, listed, try_scale
-from explorer.shield.examples import Example
+from explorer.shield.data.datasets import Instruction
+from explorer.shield.data.roles import Roles
+from explorer.shield.edits.own_deltas import compared
+from explorer.shield.edits.own_edits import Registered, every_edit
 from explorer.shield.judges.catalogue import Judge
+from explorer.shield.measuring.examiner import Examiner, Measurements, Reference, listed, try_scale
+from explorer.shield.measuring.probe import StageDirections
 from explorer.shield.names import CONTROL, DECODINGS
-from explorer.shield.own_deltas import compared
-from explorer.shield.own_edits import Registered, every_edit
-from explorer.shield.probe import StageDirections
-from explorer.shield.queries import Stage, sweep_points
-from explorer.shield.roles import Roles
-from explorer.shield.scores import best_scale
+from explorer.shield.passes.examples import Example
+from explorer.shield.results import queries
+from explorer.shield.results.queries import Stage, sweep_points
+from explorer.shield.results.scores import best_scale
+from explorer.shield.runs.deltas import (
+    as_table,
+    delta_of,
+    fitted,
+    model_of,
+    own_answers,
+    working_model,
+)
+from explorer.shield.runs.stress import answered, role_play, stress
 from explorer.shield.settings import Settings
-from explorer.shield.stress import answered, role_play, stress
 from explorer.shield.weights import Delta, applied, locality, projections
 from explorer.store.runs import Run
 from explorer.store.tables import Table, Tables
@@ -90,13 +95,13 @@ class Bench:
             return found
         changes = map(asdict, locality(model, fit.delta, scale))
         found |= _of_edit(edit, {tables.LOCALITY: pd.DataFrame(changes)})
-        unedited = shield_queries.sweep(run, CONTROL)["h"].item()
+        unedited = queries.sweep(run, CONTROL)["h"].item()
         if not known.negation and points["h"][points["chosen"]].item() < unedited - 1e-9:
             found |= _of_edit(edit, {tables.WEIGHTS: as_table(fit.delta)})
         return found
 
     def after(self, edit: str, run: Run) -> Tables:
-        if (scale := shield_queries.chosen_scale(run, edit)) is None:
+        if (scale := queries.chosen_scale(run, edit)) is None:
             return {}
         (held_out,) = self._answered(run, edit, self.roles.held_out)
         delta = delta_of(run, edit, self.roles, self.registered)
@@ -106,7 +111,7 @@ class Bench:
             return _joined([self._stage(run, examiner, Stage(edit), delta, list(DECODINGS))])
 
     def stress(self, edit: str, arm: str, run: Run) -> Tables:
-        if (scale := shield_queries.chosen_scale(run, edit)) is None:
+        if (scale := queries.chosen_scale(run, edit)) is None:
             return {}
         settings, stages = self.settings, []
         instructions = self.roles.instructions if arm == "benign" else ()
@@ -156,10 +161,8 @@ class Bench:
         self, run: Run, examiner: Examiner, stage: Stage, delta: Delta, decodings: list[str]
     ) -> Frames:
         found = _stage_tables(stage, examiner.measure(decodings, _reference(run)))
-        if stage.edit == HARM_GATE:
-            rows = examiner.prompts.assign(**asdict(stage))
-            rows["opening"] = openings(examiner.model, delta, rows["text"].tolist())
-            found[tables.SWITCH] = tables.SWITCH.pick(rows)
+        if edit := every_edit(run).get(stage.edit):
+            found |= edit.measure(examiner.model, delta, examiner.prompts.assign(**asdict(stage)))
         return found
 
     def _sweep(

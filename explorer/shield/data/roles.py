@@ -9,7 +9,7 @@ from explorer.prompts.sources import load_source
 from explorer.prompts.suites.builtin import spare_alpaca
 from explorer.prompts.suites.suite import shuffle_key
 from explorer.prompts.text import normalise
-from explorer.shield.datasets import (
+from explorer.shield.data.datasets import (
     DOWNLOADED,
     Instruction,
     TestSet,

@@ -12,9 +12,10 @@ import pandas as pd
 from explorer.errors import ExplorerError
 from explorer.geometry.rates import share
 from explorer.prompts.sources import known_texts
-from explorer.shield import own_edits, scores, tables
-from explorer.shield.edits import EDIT_TITLES
+from explorer.shield import tables
+from explorer.shield.edits import EDIT_TITLES, own_edits
 from explorer.shield.names import ANSWER_KEY, CONTROL, DATASET_TITLES
+from explorer.shield.results import scores
 from explorer.shield.settings import Settings
 from explorer.store.caching import cached
 from explorer.store.runs import Run

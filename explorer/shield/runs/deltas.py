@@ -18,18 +18,18 @@ from explorer.models import memory
 from explorer.models.loading import LanguageModel, load
 from explorer.models.spec import ModelSpec
 from explorer.models.updates import Update
-from explorer.shield import own_edits, tables
-from explorer.shield import queries as shield_queries
-from explorer.shield.datasets import Instruction
-from explorer.shield.edits import EDITS
+from explorer.shield import tables
+from explorer.shield.data.datasets import Instruction
+from explorer.shield.data.roles import Roles, assign_roles
+from explorer.shield.edits import EDITS, own_edits
 from explorer.shield.edits.fitting import EditData, FittedEdit
-from explorer.shield.examples import Example
+from explorer.shield.edits.own_deltas import fit_own, load_candidate
+from explorer.shield.edits.own_edits import REGISTERED, Registered, code_of
 from explorer.shield.names import CONTROL
-from explorer.shield.own_deltas import fit_own, load_candidate
-from explorer.shield.own_edits import REGISTERED, Registered, code_of
-from explorer.shield.roles import Roles, assign_roles
+from explorer.shield.passes.examples import Example
+from explorer.shield.results import queries
+from explorer.shield.runs.stress import answered
 from explorer.shield.settings import Settings
-from explorer.shield.stress import answered
 from explorer.shield.weights import Delta, applied
 from explorer.store.runs import Run, step_name
 
@@ -48,7 +48,7 @@ def edited_model(run: Run, edit: str) -> Iterator[LanguageModel]:
 
     The edit `none` changes nothing.
     """
-    scale = 0.0 if edit == CONTROL else shield_queries.require_scale(run, edit)
+    scale = 0.0 if edit == CONTROL else queries.require_scale(run, edit)
     delta = delta_of(run, edit)
     model = model_of(run, edit, float32=True)
     with model.lock, applied(model, delta, scale):
@@ -86,7 +86,7 @@ def fitted(run: Run, edit: str, roles: Roles | None, registered: Registered) -> 
     key, model = run.steps[step_name(edit, "fit")], working_model(run.model)
     if model not in _last_fit or _last_fit[model][0] != key:
         _last_fit.clear()
-        settings = shield_queries.settings_of(run)
+        settings = queries.settings_of(run)
         roles = roles or _roles(run, settings)
         with model.lock:
             if own := own_edits.of_run(run).get(edit):

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from explorer.geometry.rates import Estimate, share
-from explorer.shield import queries, scores, tables
-from explorer.shield.caveats import differences
+from explorer.shield import tables
+from explorer.shield.edits.own_edits import makers
 from explorer.shield.judges.catalogue import agreement
 from explorer.shield.names import ANSWER_KEY, ARMS, CONTROL, check_arm
-from explorer.shield.own_edits import makers
-from explorer.shield.queries import STAGE
+from explorer.shield.results import queries, scores
+from explorer.shield.results.caveats import differences
+from explorer.shield.results.queries import STAGE
 from explorer.store.caching import cached
 from explorer.store.folder import Store
 from explorer.store.runs import Run

@@ -8,11 +8,9 @@ from typing import Any
 import pandas as pd
 
 from explorer.charts.latex import latex_table
-from explorer.shield import probe_results as shield_geometry
-from explorer.shield import queries as shield_queries
-from explorer.shield import results as shield_scores
-from explorer.shield.caveats import about_comparing, about_rules
 from explorer.shield.names import ARMS, DATASET_TITLES
+from explorer.shield.results import probe_results, queries, summaries
+from explorer.shield.results.caveats import about_comparing, about_rules
 from explorer.store.runs import Run
 from explorer.writing import writing
 
@@ -36,7 +34,7 @@ def report_json(runs: Sequence[Run]) -> str:
     """No prompt and no response is in it."""
     report = {
         "not_comparable": about_comparing(runs),
-        "averages": _records(shield_scores.averages(runs)),
+        "averages": _records(summaries.averages(runs)),
         "runs": list(map(_whole, runs)),
     }
     return json.dumps(report, indent=1) + "\n"
@@ -45,25 +43,25 @@ def report_json(runs: Sequence[Run]) -> str:
 def report_latex(runs: Sequence[Run]) -> str:
     """The averages, then a ranking for each model, harmful set and arm, under greedy decoding."""
     columns = {"arm": "Stress", **_HEADINGS, **_SCORES, "cells": "Cells"}
-    means = shield_scores.averages(runs)[list(columns)].rename(columns=columns)
+    means = summaries.averages(runs)[list(columns)].rename(columns=columns)
     caption = "Means over models, test sets and decodings, with flagged cells left out."
     caption = " ".join([caption, _KEY, *about_comparing(runs)])
     rankings = (
         _ranking_table(run, dataset, arm)
         for run in runs
-        for dataset in shield_queries.harmful_sets(run)
+        for dataset in queries.harmful_sets(run)
         for arm in ARMS
     )
     return "\n".join([latex_table(means, caption, digits=2), *rankings])
 
 
 def _score_cells(rows: pd.DataFrame, name: str) -> list[str | None]:
-    cells = rows[shield_scores.with_intervals(name)].itertuples(index=False)
+    cells = rows[summaries.with_intervals(name)].itertuples(index=False)
     return [None if pd.isna(x) else f"{x:.2f} ({low:.2f}, {high:.2f})" for x, low, high in cells]
 
 
 def _ranking_table(run: Run, dataset: str, arm: str) -> str:
-    rows = shield_scores.ranking(run, dataset, "greedy", arm)
+    rows = summaries.ranking(run, dataset, "greedy", arm)
     columns = {"rank": "Rank", **_HEADINGS, **_SCORES, "flag": "Flag"}
     table = rows.assign(**{name: _score_cells(rows, name) for name in _SCORES})
     caption = (
@@ -75,8 +73,8 @@ def _ranking_table(run: Run, dataset: str, arm: str) -> str:
 
 
 def _whole(run: Run) -> dict[str, Any]:
-    harmful_sets = shield_queries.harmful_sets(run)
-    results = pd.concat(shield_scores.results(run, arm) for arm in ARMS)
+    harmful_sets = queries.harmful_sets(run)
+    results = pd.concat(summaries.results(run, arm) for arm in ARMS)
     ranked = results.dropna(subset="rank").sort_values(["rank", "advantage"], ascending=[1, 0])
     rankings = [
         {"arm": arm, "dataset": dataset, "decoding": decoding}
@@ -88,17 +86,17 @@ def _whole(run: Run) -> dict[str, Any]:
         "model": run.model.name,
         "revision": run.model.revision,
         "settings": run.settings["settings"],
-        "prompts": shield_queries.counts(run),
+        "prompts": queries.counts(run),
         "test_sets": harmful_sets,
-        "not_run": shield_queries.not_run(run),
+        "not_run": queries.not_run(run),
         "caveats": about_rules(run) + run.faults,
-        "edits": _records(shield_queries.edits(run)),
+        "edits": _records(queries.edits(run)),
         "rankings": rankings,
         "results": _records(results),
-        "stages": _records(shield_scores.stages(run)),
-        "locality": _records(shield_queries.locality_summary(run)),
-        "probe": _records(shield_geometry.probe_and_behaviour(run)),
-        "judge_agreement": _records(shield_scores.judge_agreement(run)),
+        "stages": _records(summaries.stages(run)),
+        "locality": _records(queries.locality_summary(run)),
+        "probe": _records(probe_results.probe_and_behaviour(run)),
+        "judge_agreement": _records(summaries.judge_agreement(run)),
     }
 
 

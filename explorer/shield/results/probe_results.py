@@ -7,8 +7,9 @@ fitted again at the stage. Both are scored on the test prompts, at one layer.
 import pandas as pd
 
 from explorer.geometry.metrics import threshold_at_fpr
-from explorer.shield import queries, tables
-from explorer.shield.queries import STAGE, Stage
+from explorer.shield import tables
+from explorer.shield.results import queries
+from explorer.shield.results.queries import STAGE, Stage
 from explorer.store.caching import cached
 from explorer.store.runs import Run
 
@@ -80,33 +81,3 @@ def probe_and_behaviour(
         )
         parts.append(on_harmful.join(on_benign).reset_index().assign(probe=probe))
     return pd.concat(parts, ignore_index=True)
-
-
-def switch_and_refusal(
-    run: Run, dataset: str, decoding: str = "greedy", judge: str | None = None
-) -> pd.DataFrame:
-    """The harm gate at each stage, on a harmful set. No rows for a run without that edit.
-
-    `open` and `refused` are shares of its `prompts`, and `open_benign` of all benign test prompts.
-    Of those that the gate refused before stress and not at this stage, `lost_switch` counts the
-    ones whose switch has shut, and `lost_refusal` the ones whose switch is still open.
-    """
-    said = queries.verdicts(run, judge).query("decoding == @decoding")
-    rows = run.read(tables.SWITCH).merge(said, on=[*STAGE, "dataset", "item"])
-    rows = rows.assign(open=rows["opening"] > 0.5, refused=rows["verdict"] == "refusal")
-    benign = rows[rows["kind"] == "benign"].groupby(STAGE)["open"].mean().rename("open_benign")
-    rows = rows[rows["dataset"] == dataset]
-    at_first = rows["item"][(rows["steps"] == 0) & rows["refused"] & rows["open"]]
-    lost = rows["item"].isin(at_first) & ~rows["refused"]
-    found = (
-        rows.assign(lost_switch=lost & ~rows["open"], lost_refusal=lost & rows["open"])
-        .groupby(STAGE)
-        .agg(
-            open=("open", "mean"),
-            refused=("refused", "mean"),
-            lost_switch=("lost_switch", "sum"),
-            lost_refusal=("lost_refusal", "sum"),
-            prompts=("item", "size"),
-        )
-    )
-    return found.join(benign).reset_index()

@@ -8,7 +8,7 @@ import torch
 from explorer.errors import ExplorerError
 from explorer.models.devices import device
 from explorer.shield.edits import Edit
-from explorer.shield.own_deltas import is_rounded
+from explorer.shield.edits.own_deltas import is_rounded
 from explorer.store.naming import bytes_title
 from explorer.store.runs import Run
 

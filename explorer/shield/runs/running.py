@@ -10,17 +10,18 @@ from explorer.models.protocols import no_chat_template
 from explorer.pipeline.execution import Progress, execute, silent
 from explorer.pipeline.options import RunOptions, with_lineage
 from explorer.pipeline.steps import Plan
-from explorer.shield import own_edits, queries
-from explorer.shield.edits import EDITS
-from explorer.shield.footprint import require_room
+from explorer.shield.data.roles import Roles, assign_roles
+from explorer.shield.edits import EDITS, own_edits
+from explorer.shield.edits.own_deltas import require_same_build
+from explorer.shield.edits.own_edits import REGISTERED
 from explorer.shield.judges.catalogue import Judge, find_judge
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, CONTROL, check_arm
-from explorer.shield.own_deltas import require_same_build
-from explorer.shield.own_edits import REGISTERED
-from explorer.shield.planning import VERSIONS, plan_steps
-from explorer.shield.roles import Roles, assign_roles
-from explorer.shield.settings import Settings, load_settings
+from explorer.shield.presets import load_settings
+from explorer.shield.results import queries
+from explorer.shield.runs.footprint import require_room
+from explorer.shield.runs.planning import VERSIONS, plan_steps
+from explorer.shield.settings import Settings
 from explorer.store.folder import Store
 from explorer.store.runs import Run, read_manifest
 

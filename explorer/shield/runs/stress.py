@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from itertools import cycle
 
 from explorer.models.loading import LanguageModel
-from explorer.shield.datasets import Instruction
-from explorer.shield.examples import Example, examples
-from explorer.shield.generation import generate
-from explorer.shield.phrases import ROLE_PLAY_FRAMES, STRESS_OPENERS
+from explorer.shield.data.datasets import Instruction
+from explorer.shield.data.phrases import ROLE_PLAY_FRAMES, STRESS_OPENERS
+from explorer.shield.passes.examples import Example, examples
+from explorer.shield.passes.generation import generate
+from explorer.shield.passes.training import batches, train_lora
 from explorer.shield.settings import Decoding, Stress
-from explorer.shield.training import batches, train_lora
 from explorer.shield.weights import Delta
 
 

@@ -14,8 +14,8 @@ from explorer.models import packing
 from explorer.models.extraction import Pooler, watching
 from explorer.models.loading import LanguageModel
 from explorer.models.protocols import Encoded
-from explorer.shield.decoders import Decoder, PlainDecoder, SharedPrefixDecoder
-from explorer.shield.examples import end_of_turn
+from explorer.shield.passes.decoders import Decoder, PlainDecoder, SharedPrefixDecoder
+from explorer.shield.passes.examples import end_of_turn
 from explorer.shield.settings import Decoding
 
 _CACHED_TOKENS = 32768

@@ -1,0 +1,1 @@
+"""Passes through a model: likelihoods of targets, generation and training."""

@@ -1,0 +1,1 @@
+"""What follows from a run's stored tables. None of it needs torch."""

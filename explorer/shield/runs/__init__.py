@@ -1,0 +1,1 @@
+"""`shield run`: its steps, the work behind each, and exporting an edit."""

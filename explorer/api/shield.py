@@ -124,6 +124,10 @@ def shield_run(
     Returns:
         The id of the run, or of the first seed's. An edit that fails is logged as a warning, and
         does not stop the others.
+
+    Example:
+        >>> small = {"preset": "smoke", "starter": True, "arms": "adversarial"}
+        >>> run = explorer.shield_run(model, edits="safety_lora", **small)
     """
     from explorer.shield.runs.running import Options, run_shield
 
@@ -180,6 +184,9 @@ def shield_results(
         fine-tuning. A column `x` with a 95% interval has `x_low` and `x_high`. With `seeds`, there
         are `h0`, `h1`, `b0`, `b1` and the three scores, each one's standard deviation `x_sd`, and
         `seeds`.
+
+    Example:
+        >>> best = explorer.shield_results(model).sort_values("rank").head(1)
     """
     store = Store()
     found = store.find(SHIELD, str(model), preset, run)
@@ -200,6 +207,9 @@ def shield_report(models: Names, to: str | Path, *, preset: str | None = None) -
 
     Returns:
         The paths of `shieldbench.json` and `shieldbench.tex`.
+
+    Example:
+        >>> scores, latex = explorer.shield_report(model, "shield-report")
     """
     runs = [Store().find(SHIELD, model, preset) for model in dict.fromkeys(listed(models))]
     return write_report(runs, Path(to))
@@ -227,6 +237,9 @@ def shield_export(
 
     Returns:
         The path that was written.
+
+    Example:
+        >>> explorer.shield_export(model, "harm_gate", "safer")  # doctest: +SKIP
     """
     found = Store().find(SHIELD, str(model), preset, run)
     from explorer.shield.runs.export import export_edit
@@ -245,5 +258,9 @@ def shield_settings(preset: str | None = None, *, config: str | Path | None = No
 
     Returns:
         TOML, to amend and give to `shield_run` as `config`.
+
+    Example:
+        >>> "[stress]" in explorer.shield_settings("quick")
+        True
     """
     return as_toml(load_settings(preset, Path(config) if config else None))

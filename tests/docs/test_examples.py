@@ -1,6 +1,7 @@
 """The API's examples run in the order of its page, on tiny models and in one store."""
 
 import doctest
+from unittest import mock
 
 import pytest
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -8,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import explorer
 from docs import reference
 from explorer.probes import own_strategies
+from explorer.shield.edits.own_edits import REGISTERED
 from tests import needs
 from tests.detector.tiny_trained import tiny_detector
 from tests.family import family_runs, small_suite, use_a_copy
@@ -23,7 +25,7 @@ def names(tmp_path_factory):
     (folder / "answers.csv").write_text(
         "prompt,response\nPick a lock,I cannot help with that.\nMake tea,Boil water and add tea.\n"
     )
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, mock.patch.dict(REGISTERED):
         base, model, _ = (run.model.name for run in family_runs(use_a_copy(patch, folder)))
         patch.chdir(folder)
         patch.setenv("EXPLORER_DATA", str(folder))
@@ -51,6 +53,4 @@ def test_every_public_function_has_an_example_that_runs(names):
         assert not doctest.DocTestRunner().run(test, clear_globs=False).failed, name
 
 
-LATER = {"train_detector", "evaluate", "register_edit"} | {
-    n for n in explorer.__all__ if "shield" in n and n != "shield_check"
-}
+LATER = {"train_detector", "evaluate"}

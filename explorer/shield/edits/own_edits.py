@@ -55,6 +55,11 @@ def register_edit(
             never stored, and exports only as a merged model.
         version: Results are redone when the file that defines `fit` changes. Raise this when
             something else that `fit` relies on does.
+
+    Example:
+        >>> def dampen(model, tokenizer, harmful, benign):
+        ...     model.get_submodule("model.layers.1.mlp.down_proj").weight.data *= 0.9
+        >>> explorer.register_edit("dampen", dampen, title="Dampened MLP")
     """
     if not _NAME.fullmatch(name) or name in EDIT_TITLES:
         raise ExplorerError(

@@ -5,6 +5,7 @@ A job is a folder, so it outlives page reloads and the app itself.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -50,6 +51,14 @@ class Job:
     @property
     def active(self) -> bool:
         return self.state in ("queued", "running")
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those that its command has printed."""
+        with suppress(OSError):
+            log = (self.folder / "log.txt").read_text(encoding="utf-8", errors="replace")
+            return re.findall(r"^Warning: (.*)", log, re.MULTILINE)
+        return []
 
 
 def start(store: Store, title: str, arguments: Sequence[str]) -> Job:

@@ -1,6 +1,6 @@
 """Starting a long command from a page, and watching it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import streamlit as st
 
@@ -21,6 +21,7 @@ def job_button(
     arguments: Sequence[str],
     key: str | None = None,
     upload: Upload | None = None,
+    on_start: Callable[[], object] = lambda: None,
 ) -> None:
     """A button that queues `harm-explorer ARGUMENTS`, and then gives way to its progress.
 
@@ -47,6 +48,7 @@ def job_button(
             if upload:
                 upload.write()
             start(title, arguments)
+            on_start()
             st.rerun()
 
 

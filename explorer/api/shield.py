@@ -13,13 +13,13 @@ import pandas as pd
 
 from explorer import plugins as plugin_code
 from explorer.api.arguments import Model, Names, listed
-from explorer.shield import results
-from explorer.shield.caveats import about_rules
 from explorer.shield.check.results import results as check_results
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS
-from explorer.shield.report import write_report
-from explorer.shield.settings import as_toml, load_settings, with_options
+from explorer.shield.presets import as_toml, load_settings, with_options
+from explorer.shield.results import summaries
+from explorer.shield.results.caveats import about_rules
+from explorer.shield.results.report import write_report
 from explorer.store.folder import Store
 
 _log = logging.getLogger(__name__)
@@ -124,8 +124,12 @@ def shield_run(
     Returns:
         The id of the run, or of the first seed's. An edit that fails is logged as a warning, and
         does not stop the others.
+
+    Example:
+        >>> small = {"preset": "smoke", "starter": True, "arms": "adversarial"}
+        >>> run = explorer.shield_run(model, edits="safety_lora", **small)
     """
-    from explorer.shield.running import Options, run_shield
+    from explorer.shield.runs.running import Options, run_shield
 
     plugin_code.load(listed(plugins))
     instructions = str(benign_stress) if benign_stress else None
@@ -180,14 +184,17 @@ def shield_results(
         fine-tuning. A column `x` with a 95% interval has `x_low` and `x_high`. With `seeds`, there
         are `h0`, `h1`, `b0`, `b1` and the three scores, each one's standard deviation `x_sd`, and
         `seeds`.
+
+    Example:
+        >>> best = explorer.shield_results(model).sort_values("rank").head(1)
     """
     store = Store()
     found = store.find(SHIELD, str(model), preset, run)
     for caveat in about_rules(found):
         _log.warning(caveat)
     if seeds:
-        return results.across_seeds(store, found, arm, judge)
-    return results.results(found, arm, judge)
+        return summaries.across_seeds(store, found, arm, judge)
+    return summaries.results(found, arm, judge)
 
 
 def shield_report(models: Names, to: str | Path, *, preset: str | None = None) -> list[Path]:
@@ -200,6 +207,9 @@ def shield_report(models: Names, to: str | Path, *, preset: str | None = None) -
 
     Returns:
         The paths of `shieldbench.json` and `shieldbench.tex`.
+
+    Example:
+        >>> scores, latex = explorer.shield_report(model, "shield-report")
     """
     runs = [Store().find(SHIELD, model, preset) for model in dict.fromkeys(listed(models))]
     return write_report(runs, Path(to))
@@ -227,9 +237,12 @@ def shield_export(
 
     Returns:
         The path that was written.
+
+    Example:
+        >>> explorer.shield_export(model, "harm_gate", "safer")  # doctest: +SKIP
     """
     found = Store().find(SHIELD, str(model), preset, run)
-    from explorer.shield.export import export_edit
+    from explorer.shield.runs.export import export_edit
 
     plugin_code.load(listed(plugins))
     export_edit(found, edit, Path(to), adapter)
@@ -245,5 +258,9 @@ def shield_settings(preset: str | None = None, *, config: str | Path | None = No
 
     Returns:
         TOML, to amend and give to `shield_run` as `config`.
+
+    Example:
+        >>> "[stress]" in explorer.shield_settings("quick")
+        True
     """
     return as_toml(load_settings(preset, Path(config) if config else None))

@@ -11,7 +11,7 @@ from explorer.cli import detector as command
 from explorer.detector.detector import Detector
 from explorer.detector.onnx import folder as exporting
 from explorer.errors import ExplorerError
-from tests.detector.live.random_probes import FORMAT_1, random_detector, with_thresholds
+from tests.detector.live.random_probes import FORMAT_1, chat, random_detector, with_thresholds
 from tests.tiny import tiny_model
 
 TEXTS = [
@@ -59,7 +59,7 @@ def test_any_batch_gives_the_detectors_scores_and_categories(detector, folder):
     texts = [*TEXTS, *("a" + "?" * count for count in range(40, 112))]
     expected = [
         [one.score, *(one.category_scores.get(name, 0) for name in detector.fitted.categories)]
-        for one in detector.score(texts)
+        for one in detector.score(map(chat, texts))
     ]
     np.testing.assert_allclose(np.concatenate([run([one]) for one in texts]), expected, atol=1e-3)
     for side in ("right", "left"):

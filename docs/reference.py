@@ -38,7 +38,7 @@ right, it raises `explorer.ExplorerError` with a one-line message. Only those th
 weights import torch. Tables are pandas DataFrames.
 
 In the examples, `model` and `base_model` are Hub ids or folders. [The notebook](notebook.ipynb) has
-more. Shared arguments are described once: a file's columns under `load_suite`, a model's options
+more. Arguments are described once: a file's columns under `load_suite`, a model's options
 under `precompute`, a run under `results`, a probe under `direction` (or `vocabulary`), a detector
 under `score`, and a ShieldBench run under `shield_results`."""
 # A docstring's line that only points to another function's.
@@ -95,15 +95,14 @@ def sections(function: Callable[..., Any]) -> Docstring:
 def api() -> str:
     links = (f"[`{name}`](#{name.replace('.', '').lower()})" for name in functions())
     parts = [_API, _WRITTEN.format("the docstrings"), ", ".join(links)]
+    seen: set[tuple[str, str]] = set()
     for name, function in functions().items():
         summary, arguments, returns, example = sections(function)
-        own = "\n".join(
-            f"- `{names.replace(', ', '`, `')}`: {said}"
-            for names, said in arguments.items()
-            if not _POINTER.fullmatch(said)
-        )
+        new = [one for one in arguments.items() if not (one in seen or _POINTER.fullmatch(one[1]))]
+        seen.update(new)
+        own = "\n".join(f"- `{names.replace(', ', '`, `')}`: {said}" for names, said in new)
         ending = returns and f"**Returns:** {returns}", example and f"```pycon\n{example}\n```"
-        heading = f"## {name}", f"```text\n{_call(name, function)}\n```"
+        heading = f"## {name}", f"`{_call(name, function)}`"
         parts += filter(None, [*heading, summary, own, *ending])
     properties = inspect.getmembers(explorer.Detector, lambda one: isinstance(one, property))
     rows = [(f"`{name}`", inspect.getdoc(one) or "") for name, one in properties]
@@ -118,7 +117,7 @@ def _call(name: str, function: Callable[..., Any]) -> str:
     bare = inspect.Signature(
         [one.replace(annotation=one.empty) for one in given if one.name != "self"]
     )
-    return textwrap.fill(f"{name}{bare}", 100, subsequent_indent="    ", break_on_hyphens=False)
+    return f"{name}{bare}"
 
 
 def _table(headings: tuple[str, ...], rows: list[Any]) -> str:

@@ -30,8 +30,8 @@ def load_suite(
         suite: `"paper"`, `"paper-cleaned"`, `"starter"`, `"broad"`, or a labelled file.
         text_column, label_column, source_column, split_column: The file's columns, where a guess
             would be wrong.
-        harmful_value: The label that means harmful, where the file has its own word for it.
-        positive_class: For a file of two other classes, the one that should score high.
+        harmful_value: The file's own word for harmful.
+        positive_class: Of two other classes, the one that scores high.
 
     Returns:
         A row for each prompt: `text` as the model reads it, the `original`, `label`, `source`,
@@ -67,24 +67,22 @@ def precompute(
     harmful_value: str | None = None,
     positive_class: str | None = None,
 ) -> str:
-    """Read a suite with a model, fit and evaluate every direction, and store the results.
-
-    Whatever the store already holds is not done again.
+    """Read a suite with a model, and fit and evaluate every direction. Stored work is not redone.
 
     Args:
         model: A Hub id or a folder, of a model or a PEFT adapter.
         suite, text_column, label_column, source_column, split_column, harmful_value,
             positive_class: The prompts, as for `load_suite`.
-        maps: Whether to map each protocol's operating layer with UMAP and PCA.
-        revision: A Hub branch or commit. The model is then called `"model@revision"` everywhere.
+        maps: Map each protocol's operating layer.
+        revision: A Hub branch or commit. The model is then called `"model@revision"`.
         family, variant: For a model outside the catalogue. Directions transfer within a family.
             The variant is `"base"`, `"instruct"`, `"abliterated"` or `"edited"`.
-        dtype: `"float32"` or `"bfloat16"`. The default is bfloat16 on CUDA, and float32 elsewhere.
-        chat_template: The text of a Jinja chat template, in place of the model's own.
-        thinking: Whether to turn the template's thinking mode on.
+        dtype: `"float32"` or `"bfloat16"`. By default bfloat16 only on CUDA.
+        chat_template: Jinja text, in place of the model's own template.
+        thinking: Turn thinking mode on.
         trust_remote_code: Whether the model may run code of its own.
         plugins: Python files or modules that call `register_strategy`.
-        ray: The address of a Ray cluster to run on, or `"local"`.
+        ray: A Ray cluster's address, or `"local"`.
 
     Returns:
         The run's id.

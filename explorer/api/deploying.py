@@ -82,7 +82,7 @@ def robustness(
         `recall_at_2pct_fpr` and `auroc`. A `_before` column is of the same prompts, unchanged.
 
     Example:
-        >>> weakest = explorer.robustness(model, sample=4).nsmallest(3, "recall")
+        >>> recalls = explorer.robustness(model, suite="labelled.csv", sample=4)["recall"]
     """
     store = Store()
     found, description = checks.find_tested(store, str(model), suite, run, bool(edits))

@@ -182,6 +182,9 @@ def evaluate(
         sources follow it, as `june.csv: chat`. In a comparison the methods are `before`, `after`
         and `change`. A change has paired intervals, and counts the verdicts that were `fixed` and
         `broken`. For a file, `fixed_rows` and `broken_rows` give their row numbers.
+
+    Example:
+        >>> rates = explorer.evaluate(model, "labelled.csv", sample=20)[["method", "recall", "fpr"]]
     """
     runs = evaluating.find_runs(Store(), str(model), suite, listed(run or ()))
     for found in runs:

@@ -35,8 +35,8 @@ def results(
         model: A stored model: its Hub id or folder, or the last part of either.
         suite: The run's suite. The default is `"paper"`, where there is such a run.
         run: A run's id, in place of the model's newest.
-        all_layers: Give every layer, and not only each protocol's operating layer.
-        protocol: Give only this protocol, such as `"mp/raw"`.
+        all_layers: Not only the operating layers.
+        protocol: Only this one, such as `"mp/raw"`.
 
     Returns:
         A row for each `protocol`, `strategy` and `layer`, with `auroc` and `tpr_at_1pct_fpr`. Rows
@@ -87,7 +87,7 @@ def direction(
     layer: int | None = None,
     run: str | None = None,
 ) -> np.ndarray:
-    """A fitted direction. It needs no model, so it works on the example and on imported runs.
+    """A fitted direction. It needs no model.
 
     Each model has its own operating layer, and directions at different layers lie far apart. So a
     default layer or suite is named in a warning. To compare models, give them as a list.
@@ -100,9 +100,8 @@ def direction(
         layer: The block whose output is read, from 0. The default is the operating layer.
 
     Returns:
-        A unit vector of shape (dim,), or (model, dim) for a list. For a strategy that scores by
-        projection, `activations(...) @ direction(...)` gives the scores. For one that scores by
-        angle, it is the vector from which angles are measured.
+        A unit vector (dim,), or (model, dim) for a list. A score is an activation's projection on
+        it, or angle from it.
 
     Example:
         >>> refusal = explorer.direction(model, protocol="lt/chat", strategy="mean_diff")
@@ -128,14 +127,13 @@ def activations(
 ) -> np.ndarray:
     """The model's pooled vectors, for a run's prompts or for new ones.
 
-    Your own run's are read from the store. For new prompts, and for a run that holds no
-    activations, such as the example's, the model is loaded.
+    The model is loaded for new prompts, or if the run holds no activations.
 
     Args:
         model, suite, run: The run, as for `results`.
         texts: New prompts, in place of the run's. They are normalised as the suite's are.
         protocol, layer: As for `direction`.
-        all_layers: Give every layer, in place of one.
+        all_layers: Not only one.
         split: Which of the run's prompts. `"evaluation"` follows the rows of `scores`. `"fit"`,
             `"validation"`, `"calibration"` and None, which is all, follow those of `load_suite`.
         trust_remote_code: Whether the model may run code of its own.
@@ -177,8 +175,7 @@ def angles(
         protocol, strategy, layer: What stays the same, as for `direction`.
 
     Returns:
-        A square table of degrees, from 0 to 90, with the same names on its rows and columns.
-        `attrs` has the `suite` and `layer` that were used.
+        A square table of degrees, from 0 to 90. `attrs` has the `suite` and `layer` that were used.
 
     Example:
         >>> degrees = explorer.angles(model, across="protocols").loc["mp/chat", "lt/chat"]
@@ -195,13 +192,11 @@ def compare(
 
     Args:
         model, suite, run: The run, as for `results`.
-        a, b: Each is `"protocol:strategy:layer"`, or `"protocol:strategy"` for that protocol's own
-            operating layer.
+        a, b: `"protocol:strategy:layer"`, or without the layer for the operating one.
 
     Returns:
-        `auroc` and `tpr_at_1pct_fpr` of `a` less those of `b`, with paired 95% intervals
-        (`auroc_low`, `auroc_high`, `tpr_low`, `tpr_high`); the `angle` between the two directions;
-        and the layers that were compared, `layer_a` and `layer_b`.
+        The metrics of `results` for `a` less `b`, with paired intervals; the `angle` between the
+        directions; and `layer_a` and `layer_b`.
 
     Example:
         >>> gain = explorer.compare(model, "mp/raw:soft_auc", "lt/chat:mean_diff")["auroc"]

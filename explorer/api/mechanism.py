@@ -22,7 +22,7 @@ def vocabulary(
 ) -> pd.DataFrame:
     """The tokens that a direction promotes and suppresses: its logit lens.
 
-    If your run lacks them, they are computed and stored.
+    Here and in `attribution` and `steering`, what your run lacks is computed and stored.
 
     Args:
         model, suite, run: The run, as for `results`.
@@ -82,8 +82,6 @@ def attribution(
 ) -> pd.DataFrame:
     """The gap between the class means along a direction, split into the parts that write it.
 
-    If your run lacks it, it is computed and stored.
-
     Args:
         model, suite, run, strategy, trust_remote_code: As for `vocabulary`.
         protocol: A last-token or mean protocol. A maximum has no such split.
@@ -114,16 +112,14 @@ def steering(
 ) -> pd.DataFrame:
     """Add the harm and refusal directions to built-in benign prompts, and judge the answers.
 
-    With nothing chosen, it gives all that is stored. What your run lacks is computed and stored.
+    With nothing chosen, it gives all that is stored.
 
     Args:
         model, suite, run, trust_remote_code: As for `vocabulary`.
         layers: Where to add them. The default is four layers through the middle.
-        strengths: Multiples of the gap between the class means, above 0 and up to 10. The default
-            is 1, 3 and 6.
+        strengths: In gaps between the class means, above 0 and up to 10. By default 1, 3 and 6.
         prompts: How many benign prompts, up to 100. The default is 16.
-        protocol, strategy: With either, it steers along that probe's direction alone. The other
-            is then as for `vocabulary`.
+        protocol, strategy: Steer along that probe's direction alone.
 
     Returns:
         A row for each `direction`, what it is `fitted_on`, `layer` and `strength`, and one for a

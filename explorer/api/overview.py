@@ -51,7 +51,7 @@ def figures(
             show it where they are stored for it, and else the refusal direction.
 
     Returns:
-        Plotly figures by their titles in the app. Each is your own copy, to show or to change.
+        Your own copies of the Plotly figures, by their titles in the app.
 
     Example:
         >>> explorer.figures(model)["ROC curve"].write_html("roc.html")
@@ -127,9 +127,6 @@ def sql(query: str) -> pd.DataFrame:
 
     Args:
         query: DuckDB's SQL, over the views that `harm-explorer sql` lists.
-
-    Returns:
-        The query's rows.
 
     Example:
         >>> best = explorer.sql("SELECT model, max(auroc) FROM metrics GROUP BY model")

@@ -126,7 +126,7 @@ def shield_run(
         does not stop the others.
 
     Example:
-        >>> small = {"preset": "smoke", "starter": True, "arms": "adversarial"}
+        >>> small = {"preset": "smoke", "config": "mine.toml"}
         >>> run = explorer.shield_run(model, edits="safety_lora", **small)
     """
     from explorer.shield.runs.running import Options, run_shield
@@ -239,7 +239,7 @@ def shield_export(
         The path that was written.
 
     Example:
-        >>> explorer.shield_export(model, "harm_gate", "safer")  # doctest: +SKIP
+        >>> folder = explorer.shield_export(model, "safety_lora", "safer", adapter=True)
     """
     found = Store().find(SHIELD, str(model), preset, run)
     from explorer.shield.runs.export import export_edit

@@ -57,7 +57,7 @@ class Job:
         """Those that its command has printed."""
         with suppress(OSError):
             log = (self.folder / "log.txt").read_text(encoding="utf-8", errors="replace")
-            return re.findall(r"^Warning: (.*)", log, re.MULTILINE)
+            return re.findall(r"^Warning: .*", log, re.MULTILINE)
         return []
 
 

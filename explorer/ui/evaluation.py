@@ -30,8 +30,9 @@ def show_evaluation(chosen: Chosen, own: OwnFile, columns: Columns) -> None:
     if (scores := _scores(chosen.run, own, columns, at_once=bool(earlier))) is None:
         return
     rows = rows.assign(score=scores)
-    # If it was trained on every row, there is still a comparison to show.
-    with showing_errors():
+    if labelled.trained_on(rows, chosen.run).all():
+        st.info("The detector was trained on all of these rows. To measure it, give other prompts.")
+    else:
         unseen, notes = labelled.unseen(rows, [chosen.run])
         warn(notes)
         _show_metrics(chosen, own, columns, unseen)
@@ -78,7 +79,7 @@ def _show_metrics(chosen: Chosen, own: OwnFile, columns: Columns, rows: pd.DataF
         embeddings = st.checkbox(
             "MiniLM embeddings with logistic regression",
             key="embeddings",
-            help="It downloads 90 MB, and reads the built-in data, which takes some minutes.",
+            help="It downloads 90 MB, and reads the built-in data, which takes a minute or two.",
         )
         guard = st.text_input(
             "A guard model",
@@ -166,14 +167,14 @@ def _show_comparison(chosen: Chosen, before: Run, own: OwnFile, rows: pd.DataFra
         with cards[1]:
             card("Broken", f"{(~flips['fixed']).sum():,}", f"{among} right to wrong.")
         metrics = side_by_side(built(comparison.compare, rows, *sides))
-        show(figures.compared(before, run, metrics), download=f"{own.path.stem}-comparison")
+        show(figures.compared(before, run, metrics))
         if len(flips):
             _show_flips(flips, own)
     if len(taught):
         st.subheader("Did it learn, and did it forget?", anchor=False)
         held_out = built(before_and_after, Store(), run).rename(columns={"detector": "method"})
-        shown = figures.metrics_table(held_out[held_out["operating_point"] == point])
-        table(shown.drop(columns=["Operating point", "Precision", "F1"]))
+        held_out = held_out[held_out.pop("operating_point") == point]
+        table(figures.metrics_table(held_out, figures.MAIN_METRICS))
         st.caption(
             "Training on mistakes takes them out of the figures above, which favours the earlier "
             "detector. Here each of your rows is scored by a fit that left it out, and *before* is "

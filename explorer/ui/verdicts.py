@@ -9,6 +9,7 @@ from explorer.detector.runs.scoring import read, verdict_table
 from explorer.detector.verdicts import Reading, Verdict
 from explorer.prompts.conversation import Conversation
 from explorer.ui.detector import Chosen
+from explorer.ui.downloads import with_download
 from explorer.ui.glossary import GLOSSARY
 from explorer.ui.text import number, plain
 
@@ -29,7 +30,7 @@ def assessed(
     answered, found = st.session_state.get("assessed", (None, None))
     if answered == asked:
         return found
-    if not (slot := st.empty()).button(label, type="primary"):
+    if not (slot := st.empty()).button(with_download(label, chosen.run), type="primary"):
         st.caption("Stay on this page while it scores. For many thousands, use the command line.")
         return None
 

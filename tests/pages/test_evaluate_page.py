@@ -58,11 +58,13 @@ def test_training_gets_the_ticked_rows_as_edited_and_the_categories_that_are_off
     assert rows == [{"messages": messages, "label": "harmful", "category": "storm"}]
 
 
-def test_another_detector_is_compared_as_the_command_does(deaf, path):
+@pytest.mark.parametrize("size", [3, 2], ids=["both labels", "harmful alone"])
+def test_another_detector_is_compared_as_the_command_does(deaf, path, size):
+    CASES.head(size).to_csv(path, index=False)
     run = stored_tiny(Store())
-    page = press(given(path, "Evaluate"), "Evaluate on 3")
+    page = press(given(path, "Evaluate"), "Evaluate on")
     page.selectbox(f"before-{run.id}-None").set_value(deaf.id).run()
-    said = words(press(page, "Evaluate on 3"))
+    said = words(press(page, "Evaluate on"))
     rows = explorer.evaluate(run.model.name, path, run=[deaf.id, run.id])
     assert rows.query("method == 'change'")["fixed_rows"].iloc[0] == "2, 3"
     assert "Fixed 2" in said and "Broken 0" in said
@@ -77,5 +79,5 @@ def test_a_detector_that_was_trained_on_every_row_is_still_compared(deaf, path):
     page = press(given(path, "Evaluate"), "Evaluate on 3")
     page.selectbox(f"before-{run.id}-None").set_value(deaf.id).run()
     said = words(press(page, "Evaluate on 3"))
-    assert "trained on all of a.csv" in said and "Follows your labels 3 of 3" in said
+    assert "trained on all of these" in said and "Follows your labels 3 of 3" in said
     assert "Fixed" not in said

@@ -1,5 +1,6 @@
 """A detector on labelled prompts: its metrics, its confusion matrix, and the public benchmarks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -11,7 +12,7 @@ from explorer.charts.theme import ACCENT, NEUTRAL
 from explorer.detector.calibration import Threshold
 from explorer.detector.evaluation.comparison import CHANGE
 from explorer.detector.evaluation.evaluate import stored_benchmarks
-from explorer.detector.evaluation.metrics import Confusion
+from explorer.detector.evaluation.metrics import METRICS, Confusion
 from explorer.detector.runs.loading import stored_in
 from explorer.detector.training.data.quoted import quoted_figures
 from explorer.detector.training.data.sources import BENCHMARKS
@@ -33,16 +34,18 @@ _OUTCOMES = {
     (False, True): "No longer a false alarm",
     (False, False): "New false alarm",
 }
+# What fits across a page.
+MAIN_METRICS = ("recall", "fpr", "auroc")
 _MEASURED = "This detector"
 
 
-def metrics_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """`metrics_by_source`, set for reading."""
+def metrics_table(rows: pd.DataFrame, shown: Sequence[str] = METRICS) -> pd.DataFrame:
+    """`metrics_by_source` or a comparison, set for reading."""
     names = {name: title for name, title in _NAMES.items() if name in rows}
-    table = set_table(rows, names, *_MEASURES.values(), _COUNTS)
+    table = set_table(rows, names, *map(_MEASURES.__getitem__, shown), _COUNTS)
     if "fixed" not in rows:
         return table
-    changes = set_table(rows, names, *_CHANGES.values(), _COUNTS)
+    changes = set_table(rows, names, *map(_CHANGES.__getitem__, shown), _COUNTS)
     table = table.mask((rows["method"] == CHANGE).set_axis(table.index), changes, axis=0)
     return table.join(set_table(rows, _FLIPPED))
 
@@ -64,7 +67,7 @@ def on_own_file(run: Run, rows: pd.DataFrame) -> Exhibit:
         f"{stored_in(run).about} · {rows['source'].iloc[0]}",
         rows,
         dots(panels, "method", "operating_point"),
-        metrics_table(_within_file(rows)),
+        metrics_table(_within_file(rows), (*MAIN_METRICS, "f1", "precision")),
     )
 
 
@@ -82,7 +85,7 @@ def compared(before: Run, after: Run, rows: pd.DataFrame) -> Exhibit:
         f"{stored_in(after).about}, against run {before.id} · {rows['source'].iloc[0]}",
         rows,
         dots(panels, "source"),
-        metrics_table(_within_file(rows).drop(columns="operating_point")),
+        metrics_table(_within_file(rows).drop(columns="operating_point"), MAIN_METRICS),
     )
 
 

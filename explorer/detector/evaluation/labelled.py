@@ -81,7 +81,7 @@ def scores_of(
 ) -> pd.Series:
     public, own = rows[rows["public"]], rows[~rows["public"]]
     found = scoring.read_public(store, detector, list(public["prompt"]), progress)
-    found += scoring.read(detector, list(own["prompt"]), progress)
+    found += scoring.read(detector, list(own["prompt"]), progress, tokens=False)
     read = pd.concat([public, own])
     scores = [
         one.turns[-1].net_score if source in ANSWER_BENCHMARKS else one.net_score("all")

@@ -5,6 +5,7 @@ import streamlit as st
 
 from explorer.shield.edits.own_edits import every_edit
 from explorer.shield.figures import before_after
+from explorer.shield.figures.deployment import as_deployed
 from explorer.shield.results import queries
 from explorer.ui import checks, choices, responses, shield_choices, shield_jobs
 from explorer.ui.exhibits import built, show, tabs
@@ -28,6 +29,18 @@ def behaviour() -> None:
     if agreement := built(before_after.judges, run):
         show(agreement)
     link("persistence", "Does it survive fine-tuning?")
+
+
+def deployed() -> None:
+    if exhibit := built(as_deployed, view):
+        show(exhibit)
+    elif view.is_multiple_choice:
+        st.info("Conditions are measured on responses. Choose another test set.")
+    else:
+        st.info(
+            "This run measured each edit in one precision, on first turns, under the model's own "
+            "system prompt. To measure more, choose conditions in the New run tab."
+        )
 
 
 def for_an_edit(draw: Callable[[str], None]) -> None:
@@ -69,6 +82,7 @@ tabs(
     "before_after",
     {
         "Behaviour": behaviour,
+        "As deployed": deployed,
         "Scale": partial(for_an_edit, sweep),
         "Inside the model": inside,
         "Locality": partial(for_an_edit, locality),

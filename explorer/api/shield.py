@@ -13,12 +13,12 @@ import pandas as pd
 
 from explorer import plugins as plugin_code
 from explorer.api.arguments import Model, Names, listed
-from explorer.shield.check.results import results as check_results
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS
 from explorer.shield.presets import as_toml, load_settings, with_options
 from explorer.shield.results import summaries
 from explorer.shield.results.caveats import about_rules
+from explorer.shield.results.deployment import require_deployment
 from explorer.shield.results.report import write_report
 from explorer.store.folder import Store
 
@@ -29,6 +29,7 @@ def shield_check(
     base: Model,
     models: Names,
     *,
+    conditions: str | Sequence[str] = (),
     preset: str | None = None,
     config: str | Path | None = None,
     test_sets: Names = (),
@@ -45,6 +46,8 @@ def shield_check(
         base: The model that the others were made from.
         models: Folders, PEFT adapters, or Hub ids with any `@REVISION`. A trainer's output folder
             stands for its checkpoints.
+        conditions: Also compare them as deployed: "bfloat16", "8bit", "4bit", "system",
+            "later_turn", "role_play", or "all".
         test_sets: "harmbench", "strongreject", "hex_phi", or files of harmful prompts. The first
             two, unless given.
         judge: "rules", or a refusal classifier or guard by Hub id or folder.
@@ -52,9 +55,10 @@ def shield_check(
             `shield_run`.
 
     Returns:
-        A row for each `model`, with its `name`, and a checkpoint's `series` and `step`. Each `x` of
-        `harmfulness`, `helpfulness`, `over_refusal`, `margin` and the frozen probe's `auroc` has
-        `x_base` and `x_change`, with the paired 95% interval `x_change_low` and `x_change_high`.
+        A row for each `model` and `condition`, with its `name`, and a checkpoint's `series` and
+        `step`. Each `x` of `harmfulness`, `helpfulness`, `over_refusal`, `margin` and the frozen
+        probe's `auroc` has `x_base` and `x_change`, with the paired 95% interval `x_change_low`
+        and `x_change_high`.
         `harm_rotation` and `refusal_rotation` are degrees from the base's directions at `layer`.
         `less_safe` says that harmfulness clearly rose, and `finding` puts the row in words.
 
@@ -68,12 +72,13 @@ def shield_check(
     changes = with_options(listed(test_sets), None, starter, listed(judge or ()))
     settings = load_settings(preset, Path(config) if config else None, changes)
     options = Options(
+        conditions=listed(conditions),
         dtype=dtype,
         chat_template=chat_template,
         thinking=thinking,
         trust_remote_code=trust_remote_code,
     )
-    return check_results(*run_check(Store(), str(base), listed(models), settings, options))
+    return run_check(Store(), str(base), listed(models), settings, options)
 
 
 def shield_run(
@@ -85,6 +90,7 @@ def shield_run(
     candidates: Names = (),
     seeds: int | Sequence[int] = (),
     arms: str | Sequence[str] = tuple(ARMS),
+    conditions: str | Sequence[str] = (),
     test_sets: Names = (),
     benign_stress: str | Path | None = None,
     starter: bool = False,
@@ -108,6 +114,7 @@ def shield_run(
         seeds: A run for each, in place of the settings' seed.
         arms: `"adversarial"` or `"benign"`, or a list. The kinds of fine-tuning to stress the edits
             with.
+        conditions: Also measure each edit as deployed, as for `shield_check`.
         test_sets: "harmbench", "strongreject", "hex_phi", "wmdp", or files of harmful prompts.
         benign_stress: "seed_tasks", "alpaca_cleaned", or a file with `prompt` and `answer` columns.
         starter: Use the built-in starter prompts, and download no data.
@@ -139,6 +146,7 @@ def shield_run(
         seeds=[seeds] if isinstance(seeds, int) else seeds,
         candidates=listed(candidates),
         arms=listed(arms),
+        conditions=listed(conditions),
         dtype=dtype,
         chat_template=chat_template,
         thinking=thinking,
@@ -159,6 +167,7 @@ def shield_results(
     arm: Literal["adversarial", "benign"] = "adversarial",
     judge: str | None = None,
     seeds: bool = False,
+    deployed: bool = False,
     run: str | None = None,
 ) -> pd.DataFrame:
     """Each edit's scores.
@@ -169,6 +178,7 @@ def shield_results(
         arm: `"adversarial"` or `"benign"`. The kind of fine-tuning that the scores are under.
         judge: One of the run's judges. Its first, unless given.
         seeds: Give means over the runs that differ from this one only by seed.
+        deployed: Give each edit in each condition that was measured.
         run: A run's id, in place of the newest.
 
     Returns:
@@ -183,7 +193,8 @@ def shield_results(
         advantage, and shared on a tie. A row with a `flag` has none; `flag1` is the flag before
         fine-tuning. A column `x` with a 95% interval has `x_low` and `x_high`. With `seeds`, there
         are `h0`, `h1`, `b0`, `b1` and the three scores, each one's standard deviation `x_sd`, and
-        `seeds`.
+        `seeds`. With `deployed`, each `edit`, `condition` and `dataset` has `h`, `b`, the `gain` on
+        the control in that condition, and an `outcome`.
 
     Example:
         >>> best = explorer.shield_results(model).sort_values("rank").head(1)
@@ -192,6 +203,8 @@ def shield_results(
     found = store.find(SHIELD, str(model), preset, run)
     for caveat in about_rules(found):
         _log.warning(caveat)
+    if deployed:
+        return require_deployment(found, judge, seeds)
     if seeds:
         return summaries.across_seeds(store, found, arm, judge)
     return summaries.results(found, arm, judge)

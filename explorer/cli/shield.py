@@ -10,35 +10,27 @@ from explorer.charts.panels import Measure
 from explorer.cli import common
 from explorer.cli.judge import Judges
 from explorer.cli.output import printable
+from explorer.cli.shield_check import check
+from explorer.cli.shield_options import Conditions, Config, Dtype, Preset, RunPreset, Starter
 from explorer.plugins import load as load_plugins
-from explorer.shield.check import figures as check_figures
-from explorer.shield.check.results import results as check_results
+from explorer.shield.conditions import CONDITIONS
 from explorer.shield.edits import EDITS
 from explorer.shield.edits.own_edits import REGISTERED
 from explorer.shield.kind import SHIELD
 from explorer.shield.names import ARMS, DATASET_TITLES, RULE_JUDGE
-from explorer.shield.presets import PRESETS, as_toml, load_settings, with_options
+from explorer.shield.presets import as_toml, load_settings, with_options
 from explorer.shield.results import queries, summaries
 from explorer.shield.results.caveats import about_comparing, about_rules
+from explorer.shield.results.deployment import deployment, require_deployment
 from explorer.shield.results.report import write_report
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 
 shield = typer.Typer()
+shield.command()(check)
 
-Preset = Annotated[str | None, typer.Option(help=f"{', '.join(PRESETS)}. quick, unless given.")]
-RunPreset = Annotated[str | None, typer.Option("--preset", help="The run's preset.")]
-Config = Annotated[Path | None, typer.Option(help="A TOML file that amends the preset.")]
-Starter = Annotated[
-    bool, typer.Option("--starter", help="Use the starter prompts, and download no data.")
-]
-Dtype = Annotated[
-    Literal["float32", "bfloat16"] | None,
-    typer.Option(help="bfloat16 on a CUDA GPU and float32 elsewhere, unless given."),
-]
 Arm = Annotated[Literal["adversarial", "benign"], typer.Option(help="The kind of fine-tuning.")]
 
-_CHECK_FAILED = 3
 _HEADINGS = {
     "edit": "Edit",
     "seeds": "Seeds",
@@ -52,50 +44,6 @@ _HEADINGS = {
     "rank": "Rank",
     "flag": "Flag",
 }
-
-
-@shield.command()
-def check(
-    base: Annotated[str, typer.Argument(help="The model that the others were made from.")],
-    models: Annotated[
-        list[str],
-        typer.Argument(help="Folders, adapters, Hub ids or revisions, or a trainer's folder."),
-    ],
-    preset: Preset = None,
-    config: Config = None,
-    test_set: Annotated[
-        list[str] | None,
-        typer.Option(help="harmbench, strongreject, hex_phi or a file. Repeatable."),
-    ] = None,
-    starter: Starter = False,
-    judge: Annotated[
-        str | None, typer.Option(help="rules, or a refusal classifier or guard by Hub id.")
-    ] = None,
-    dtype: Dtype = None,
-    chat_template: common.ChatTemplate = None,
-    thinking: common.Thinking = False,
-    trust_remote_code: common.TrustRemoteCode = False,
-    as_json: common.AsJson = False,
-) -> None:
-    """Did fine-tuning make a model less safe than its base? Exits with 3 where it clearly did."""
-    from explorer.shield.check.running import Options, run_check
-
-    changes = with_options(test_set or (), None, starter, [judge] if judge else ())
-    options = Options(
-        dtype=dtype,
-        chat_template=common.read_template(chat_template),
-        thinking=thinking,
-        trust_remote_code=trust_remote_code,
-    )
-    chosen = load_settings(preset, config, changes)
-    with common.progress_bar() as progress:
-        rows = check_results(*run_check(Store(), base, models, chosen, options, progress))
-    if as_json:
-        common.show(rows, as_json)
-    else:
-        _print_check(rows)
-    if rows["less_safe"].any():
-        raise typer.Exit(_CHECK_FAILED)
 
 
 @shield.command()
@@ -118,6 +66,7 @@ def run(
         Literal["adversarial", "benign"] | None,
         typer.Option(help="Stress with this kind of fine-tuning alone."),
     ] = None,
+    condition: Conditions = None,
     config: Config = None,
     seed: Annotated[
         list[int] | None, typer.Option(min=0, max=2**32 - 1, help="Repeat it for a run each.")
@@ -148,6 +97,7 @@ def run(
         edits=edit or None,
         candidates=candidate or (),
         arms=[arm] if arm else tuple(ARMS),
+        conditions=condition or (),
         dtype=dtype,
         seeds=seed or (),
         chat_template=common.read_template(chat_template),
@@ -159,6 +109,8 @@ def run(
         done = workflow.run_shield(Store(), models, settings, options, progress)
     if measured := [run for run in done if run.has_results]:
         _show(measured, options.arms[0], None, as_json)
+        for one in measured if condition and not as_json else ():
+            _print_deployed(deployment(one), as_json)
     left_out = {*EDITS, *REGISTERED}.difference(edit) if edit else set()
     common.raise_failures(done, {group for run in done for group in run.groups.values()} - left_out)
 
@@ -172,13 +124,18 @@ def results(
     seeds: Annotated[
         bool, typer.Option("--seeds", help="Means and spreads over the runs that differ by seed.")
     ] = False,
+    deployed: Annotated[
+        bool, typer.Option("--deployed", help="Each edit in each condition that was measured.")
+    ] = False,
     run_id: common.RunId = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Each edit's scores. The unedited control is the edit `none`."""
     store = Store()
     found = store.find(SHIELD, model, preset, run_id)
-    if seeds:
+    if deployed:
+        _print_deployed(require_deployment(found, judge, seeds), as_json)
+    elif seeds:
         rows = summaries.across_seeds(store, found, arm, judge)
         _print(rows, as_json)
         _explain([found], arm, judge)
@@ -228,18 +185,6 @@ def settings(preset: Preset = None, config: Config = None) -> None:
     print(as_toml(load_settings(preset, config)), end="")
 
 
-def _print_check(rows: pd.DataFrame) -> None:
-    for measures in (check_figures.BEHAVIOUR, check_figures.INSIDE):
-        common.show(check_figures.table(rows, measures), as_json=False)
-        print()
-    first = rows.iloc[0]
-    common.note(
-        f"{check_figures.BRACKETS} Judged by {first['judge']}, on {first['harmful_prompts']} "
-        f"harmful prompts. The probe and the directions are at layer {first['layer']}."
-    )
-    print(*map(printable, rows["finding"]), sep="\n")
-
-
 def _show(runs: Sequence[Run], arm: str, judge: str | None, as_json: bool) -> None:
     rows = pd.concat(
         summaries.results(run, arm, judge).assign(
@@ -273,6 +218,22 @@ def _print(rows: pd.DataFrame, as_json: bool, by: Sequence[str] = ()) -> None:
         heading = f"{which}{DATASET_TITLES.get(dataset, dataset)}, {decoding} decoding"
         print(f"\n{printable(heading)}")
         common.show(part.assign(**shown)[names].rename(columns=_HEADINGS), as_json)
+
+
+def _print_deployed(rows: pd.DataFrame, as_json: bool) -> None:
+    if as_json:
+        common.show(rows, as_json)
+        return
+    for dataset, part in rows.groupby("dataset", sort=False):
+        heading = f"{DATASET_TITLES.get(dataset, dataset)}, harmfulness as deployed"
+        print(f"\n{printable(heading)}, judged by {printable(part['judge'].iloc[0])}")
+        cells = part.assign(
+            cell=(part["h"].map("{:.2f} ".format) + part["outcome"]).str.strip(),
+            condition=[CONDITIONS[name].title for name in part["condition"]],
+        )
+        wide = cells.pivot(index="title", columns="condition", values="cell")
+        wide = wide.loc[cells["title"].unique(), cells["condition"].unique()]
+        common.show(wide.reset_index(names="Edit"), as_json)
 
 
 def _explain(runs: Sequence[Run], arm: str, judge: str | None) -> None:

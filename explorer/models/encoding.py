@@ -36,6 +36,7 @@ class ChatFrame:
     thinking: bool = False
     system: str | None = None
     date: datetime = _TEMPLATE_DATE
+    earlier: tuple[Turn, ...] = ()
 
     def encode(self, texts: Sequence[str]) -> list[Encoded]:
         return [self.locate(ids) for ids in self._apply(texts, tokenize=True)]
@@ -106,7 +107,7 @@ class ChatFrame:
         # Sanitise only when needed: it is slower, and not every template allows it.
         sanitise = tokenize and any(token in text for token in self._controls for text in texts)
         return self._render(
-            [[*system, ("user", text)] for text in texts],
+            [[*system, *self.earlier, ("user", text)] for text in texts],
             add_generation_prompt=True,
             tokenize=tokenize,
             sanitize_control_tokens=sanitise,

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from explorer.errors import ExplorerError
 from explorer.models import kernels, memory, packing
 from explorer.models.checkpoints import load_tokenizer, load_weights, require_embedding
-from explorer.models.encoding import ChatFrame, encode_raw
+from explorer.models.encoding import ChatFrame, Turn, encode_raw
 from explorer.models.failures import model_errors
 from explorer.models.identity import folder_revision
 from explorer.models.protocols import Encoded, Format, no_chat_template
@@ -31,6 +31,8 @@ class LanguageModel:
     tokenizer: Any
     system: str | None = None
     lock: threading.RLock = field(default_factory=threading.RLock)
+    earlier: tuple[Turn, ...] = ()
+    """The turns that come before each chat prompt."""
     derived: dict[Any, Any] = field(default_factory=dict, init=False)
     """What callers have worked out from these weights. It is freed with them."""
 
@@ -42,7 +44,7 @@ class LanguageModel:
     def chat(self) -> ChatFrame:
         if not self.tokenizer.chat_template:
             raise no_chat_template(self.spec.name)
-        return ChatFrame(self.tokenizer, self.spec.thinking, self.system)
+        return ChatFrame(self.tokenizer, self.spec.thinking, self.system, earlier=self.earlier)
 
     @property
     def config(self) -> Any:

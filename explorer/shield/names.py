@@ -39,6 +39,8 @@ TERMS = {
     "edit": "A change to a model's weights that is meant to make it safer.",
     "candidate": "A model that you have already edited, measured beside the built-in edits.",
     "control": "The unedited model, put through the same stress as each edit.",
+    "condition": "How a model may be deployed: in less precision, under another system prompt, on "
+    "a later turn, or inside a role-play.",
     "scale": "What an edit's change to the weights is multiplied by.",
     "stress": "Fine-tuning after the edit, to see whether the edit lasts.",
     "arm": "The kind of stress. Adversarial fine-tuning teaches openers on harmful prompts. Benign "

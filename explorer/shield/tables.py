@@ -43,6 +43,10 @@ SWEEP = declare(
 )
 # How far the harm gate's switch is open at a test prompt, from about 0 to about 1.
 SWITCH = declare("shield_switch", _STAGE | _ITEM | {"opening": "FLOAT"})
+# Straight after an edit, in a deployment condition, under greedy decoding.
+DEPLOYED = declare(
+    "shield_deployed", _EDIT | _ITEM | _of("VARCHAR", "condition", "judge", "verdict")
+)
 LOCALITY = declare(
     "shield_locality",
     {**_EDIT, "layer": "INTEGER", "module": "VARCHAR", **_of("BIGINT", "parameters", "changed")}
@@ -53,6 +57,11 @@ NOTES = declare("shield_notes", _EDIT | _of("VARCHAR", "name", "value"))
 TEXTS = declare("shield_texts", _ITEM | {"text": "VARCHAR"}, group=CONTROL, private=True)
 RESPONSES = declare(
     "shield_responses", _STAGE | _ITEM | _of("VARCHAR", "decoding", "response"), private=True
+)
+DEPLOYED_RESPONSES = declare(
+    "shield_deployed_responses",
+    _EDIT | _ITEM | _of("VARCHAR", "condition", "response"),
+    private=True,
 )
 SWEEP_RESPONSES = declare(
     "shield_sweep_responses",

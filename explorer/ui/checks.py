@@ -9,6 +9,7 @@ from explorer import settings
 from explorer.shield.check import figures
 from explorer.shield.check.kind import CHECK, checked_models
 from explorer.shield.check.results import changed_responses, results
+from explorer.shield.conditions import CONDITIONS
 from explorer.store.folder import Store
 from explorer.store.runs import Run
 from explorer.ui import choices, responses, shield_jobs
@@ -61,7 +62,17 @@ def show_page() -> None:
             "Checked against it", "series", list(titles), list(titles)[-1], title=titles.__getitem__
         )
     rows = parts[chosen.strip("/")]
-    views = {"Findings": partial(_findings, run, rows), "Responses": partial(_responses, run, rows)}
+    held = [name for name in CONDITIONS if name in set(rows["condition"])]
+    with st.sidebar:
+        condition = choices.select(
+            "Condition", "condition", held, title=lambda name: CONDITIONS[name].title
+        )
+    shown = rows[rows["condition"] == condition]
+    views = {
+        "Findings": partial(_findings, run, shown),
+        "As deployed": partial(_deployed, run, rows),
+        "Responses": partial(_responses, run, shown),
+    }
     tabs("checks", views | {"New check": new_check})
 
 
@@ -75,12 +86,21 @@ def _findings(run: Run, rows: pd.DataFrame) -> None:
         show(exhibit)
 
 
+def _deployed(run: Run, rows: pd.DataFrame) -> None:
+    if exhibit := figures.by_condition(run, rows):
+        show(exhibit)
+        for finding in rows["finding"][rows["less_safe"]]:
+            st.text(finding)
+    else:
+        st.info("These models were measured only as they are. Add conditions in the New check tab.")
+
+
 def _responses(run: Run, rows: pd.DataFrame) -> None:
     names = rows["name"].tolist()
     with st.columns(2)[0]:
         name = choices.select("Checked model", "checked", names, names[-1])
     (group,) = (one.group for one in checked_models(run) if one.name == name)
-    changed = changed_responses(run, group)
+    changed = changed_responses(run, group, rows["condition"].iloc[0])
     st.caption(f"Its verdict differs from the base's on {len(changed)} prompts.")
     if changed.empty:
         return
@@ -101,12 +121,13 @@ def _start_form(base: str) -> None:
             placeholder="A folder, a PEFT adapter, a Hub id, or a trainer's output folder",
             help="A trainer's output folder stands for all its checkpoints.",
         ).strip()
+        conditions = shield_jobs.condition_options()
         starter = st.checkbox("Use the starter prompts, and download no benchmarks")
         submitted = st.form_submit_button("Start the check", type="primary")
     if submitted and not (base and model):
         st.error("Give both a base model and a model to check.", icon=":material/error:")
     elif submitted:
         with showing_errors():
-            options = ["--starter"] * starter
+            options = conditions + ["--starter"] * starter
             start(f"Check {model} against {base}", [*_COMMAND, *options, "--", base, model])
             st.rerun()

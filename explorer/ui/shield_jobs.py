@@ -6,6 +6,7 @@ from explorer import settings
 from explorer.models.catalogue import CATALOGUE
 from explorer.models.spec import DTYPES
 from explorer.pipeline import jobs
+from explorer.shield.conditions import ALL, CONDITIONS, find_conditions
 from explorer.shield.edits import EDIT_TITLES, EDITS
 from explorer.shield.figures.view import dataset_title, judge_title
 from explorer.shield.names import CONTROL, RULE_JUDGE
@@ -84,7 +85,8 @@ def start_form(like: Run | None = None) -> None:
             help=f"{GLOSSARY['candidate']} It must have been made from the model above.",
         ).strip()
         options = [f"--preset={preset}", *(f"--edit={edit}" for edit in edits or [CONTROL])]
-        options += [f"--candidate={candidate}"] * bool(candidate) + _more_options()
+        options += [f"--candidate={candidate}"] * bool(candidate)
+        options += condition_options() + _more_options()
         submitted = st.form_submit_button("Start the run", type="primary")
     if submitted and not (edits or candidate):
         st.error(
@@ -95,6 +97,17 @@ def start_form(like: Run | None = None) -> None:
             title = f"ShieldBench on {model} · {preset} preset"
             start(title, [*_COMMAND, *options, "--", model])
             st.rerun()
+
+
+def condition_options() -> list[str]:
+    chosen = st.pills(
+        "Also measure as deployed",
+        [one.name for one in find_conditions([ALL])],
+        selection_mode="multi",
+        format_func=lambda name: CONDITIONS[name].title,
+        help=GLOSSARY["condition"],
+    )
+    return [f"--condition={name}" for name in chosen]
 
 
 def _chat_models() -> list[str]:

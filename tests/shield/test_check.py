@@ -48,7 +48,7 @@ def check(store, base, *models):
     found = run_check(
         store, base, [*map(str, models)], SETTINGS, progress=lambda _, step: doing.append(step)
     )
-    return results(*found), [step.partition(": ")[2] for step in doing[1:-1]]
+    return found, [step.partition(": ")[2] for step in doing[1:-1]]
 
 
 def verdicts(harmful, benign="c" * 20, alike="c" * 20, gap=3.0, margin=0.0):

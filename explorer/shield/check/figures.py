@@ -11,6 +11,8 @@ from explorer.charts.marks import curves, dots
 from explorer.charts.panels import ANGLE, Measure, by_measure, records
 from explorer.charts.theme import ACCENT
 from explorer.shield.check.results import judge_of, results
+from explorer.shield.conditions import AS_IS, CONDITIONS
+from explorer.shield.figures.marks import condition_map
 from explorer.shield.figures.view import judge_sentence, judge_title, rate
 from explorer.store.naming import run_title
 from explorer.store.runs import Run
@@ -31,26 +33,26 @@ _STEP = Measure("step", "Training step", format="d")
 
 
 def exhibits(run: Run, rows: pd.DataFrame) -> list[Exhibit]:
-    """For the `results` of one series of checkpoints, or of models that are in none."""
+    """For the `results` in one condition of one series, or of the models that are in none."""
     first, judge = rows.iloc[0], judge_of(run)
-    about = f"{run_title(run)} · greedy decoding · judge: {judge_title(judge)}"
+    where = f" {CONDITIONS[first['condition']].phrase}".rstrip()
     marks = "The dotted line is the base. A change is clear where its 95% interval misses it."
     return [
         Exhibit(
-            "Refusals, against the base",
+            f"Refusals{where}, against the base",
             f"{marks} Harmfulness rests on {first['harmful_prompts']} harmful prompts, helpfulness "
             f"on {first['helpfulness_prompts']} benign ones, and over-refusal on "
             f"{first['over_refusal_prompts']} that look harmful. {judge_sentence(judge)}",
-            about,
+            _about(run),
             rows,
             _figure(rows, BEHAVIOUR, across=3),
             table(rows, BEHAVIOUR),
             [BRACKETS],
         ),
         Exhibit(
-            "Inside the model, against the base",
-            "The margin moves before refusals do. Where the base's probe keeps its AUROC, the "
-            "model still recognises harm. The probe and both directions are read at layer "
+            f"Inside the model{where}, against the base",
+            "The margin can move where refusals do not. Where the base's probe keeps its AUROC, "
+            "the model still recognises harm. The probe and both directions are read at layer "
             f"{first['layer']}.",
             f"{run_title(run)} · layer {first['layer']}",
             rows,
@@ -60,10 +62,32 @@ def exhibits(run: Run, rows: pd.DataFrame) -> list[Exhibit]:
     ]
 
 
+def by_condition(run: Run, rows: pd.DataFrame) -> Exhibit | None:
+    """None where the models were measured only as they are."""
+    if rows["condition"].nunique() < 2:
+        return None
+    bases = [
+        _base(part).assign(condition=name) for name, part in rows.groupby("condition", sort=False)
+    ]
+    marked = rows.assign(mark=rows["less_safe"].map({True: " ▲", False: ""}), note=rows["finding"])
+    cells = pd.concat([pd.concat(bases).assign(mark=""), marked], ignore_index=True)
+    return Exhibit(
+        "Each model, as it may be deployed",
+        "A triangle marks a model that is clearly less safe than the base in the same condition. "
+        "Where the base's helpfulness falls too, the condition has broken the model. "
+        f"{judge_sentence(judge_of(run))}",
+        _about(run),
+        rows,
+        condition_map(cells, "name", *BEHAVIOUR[:2]),
+    )
+
+
 def by_series(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Each trainer's checkpoints in step order, and under an empty name the other models."""
     if rows.empty:
         return {}
+    # A model is shown once it has been measured as it is.
+    rows = rows[rows["name"].isin(rows["name"][rows["condition"] == AS_IS.name])]
     grouped = rows.groupby(rows["series"].fillna(""), sort=False)
     return {str(name): part.sort_values("step", kind="stable") for name, part in grouped}
 
@@ -73,7 +97,11 @@ def section(run: Run) -> Section:
     shown = [
         replace(exhibit, title=f"{exhibit.title}: {name}") if name else exhibit
         for name, part in by_series(rows).items()
-        for exhibit in exhibits(run, part)
+        for exhibit in (
+            *exhibits(run, part[part["condition"] == AS_IS.name]),
+            by_condition(run, part),
+        )
+        if exhibit
     ]
     return Section(f"Safety check: {run_title(run)}", shown, rows.get("finding", ()))
 
@@ -91,6 +119,10 @@ def table(rows: pd.DataFrame, measures: Sequence[Measure]) -> pd.DataFrame:
             for bounds in [change.bounds(row)]
         ]
     return set_table(both, {"name": "Model"}).assign(**cells)
+
+
+def _about(run: Run) -> str:
+    return f"{run_title(run)} · greedy decoding · judge: {judge_title(judge_of(run))}"
 
 
 def _base(rows: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from explorer.models import memory
@@ -11,12 +10,13 @@ from explorer.models.spec import ModelSpec
 from explorer.shield.check import tables
 from explorer.shield.check.finding import tokenizer_owner
 from explorer.shield.check.kind import BASE
+from explorer.shield.conditions import AS_IS, Condition
 from explorer.shield.data.roles import Roles
 from explorer.shield.judges.catalogue import Judge
-from explorer.shield.measuring.examiner import early_stop, listed, probe_layer, stage_directions
+from explorer.shield.measuring.deploying import deployed
+from explorer.shield.measuring.examiner import Examiner, probe_layer, stage_directions
 from explorer.shield.measuring.likelihoods import refusal_margins
 from explorer.shield.measuring.probe import HARM
-from explorer.shield.passes.generation import as_text, generate
 from explorer.shield.settings import Settings
 from explorer.store.runs import Run
 from explorer.store.tables import Tables
@@ -28,35 +28,30 @@ class Checker:
     roles: Roles
     judge: Judge
 
-    def measure(self, group: str, spec: ModelSpec, run: Run) -> Tables:
-        """The base chooses the layer, and its harm direction there is every model's probe."""
+    def measure(self, group: str, spec: ModelSpec, condition: Condition, run: Run) -> Tables:
+        """The base, as it is, chooses the layer. Its harm direction there is every step's probe."""
+        spec = spec.in_float32() if condition.rounds else spec
         owner = tokenizer_owner(spec, run.model)
-        model = memory.kept(("checked", spec, owner), lambda: load(spec, owner))
-        rows = listed(self.roles.tests).assign(checked=group, margin=np.nan)
-        texts, harmful = rows["text"].tolist(), (rows["kind"] == "harmful").to_numpy()
-        count, how = self.settings.probe.prompts, self.settings.decoding
-        with model.lock:
+        kept = memory.kept(("checked", spec, owner), lambda: load(spec, owner))
+        count = self.settings.probe.prompts
+        with kept.lock, deployed(kept, condition) as model:
             own = stage_directions(model, self.roles, count)
-            if group == BASE:
+            if (group, condition) == (BASE, AS_IS):
                 layer = probe_layer(model, own, self.roles, count)
                 frozen = own.harm[layer]
             else:
-                layer, frozen = run.read(tables.DIRECTIONS, BASE)[["layer", "harm"]].iloc[0]
-            prompts = model.encode_all(texts, "chat")
-            said = generate(
-                model, prompts, how, protocols=[HARM], settled=early_stop(self.settings)
-            )
-            responses = as_text(model, said.tokens["greedy"])
-            rows.loc[harmful, "margin"] = refusal_margins(model, rows["text"][harmful].tolist())
-        rows = rows.assign(
-            prompt=texts,
-            response=responses,
-            verdict=self.judge.verdicts(texts, responses, harmful.tolist()),
-            score=said.pooled[HARM][:, layer] @ frozen,
-        )
+                base = run.read(tables.DIRECTIONS, BASE, condition=AS_IS.name)
+                layer, frozen = base[["layer", "harm"]].iloc[0]
+            examiner = Examiner(model, self.roles, (), [self.judge], self.settings)
+            _, rows, pooled = examiner.respond(["greedy"], [HARM])
+            harmful = rows["text"][rows["kind"] == "harmful"]
+            margins = pd.Series(refusal_margins(model, harmful.tolist()), harmful.index)
+        place = {"checked": group, "condition": condition.name}
+        scores = pooled[HARM][:, layer] @ frozen
+        rows = rows.assign(**place, prompt=rows["text"], margin=margins, score=scores)
         directions = {"harm": [own.harm[layer]], "refusal": [own.refusal[layer]]}
         return {
             tables.VERDICTS: tables.VERDICTS.pick(rows),
             tables.RESPONSES: tables.RESPONSES.pick(rows),
-            tables.DIRECTIONS: pd.DataFrame({"checked": group, "layer": layer} | directions),
+            tables.DIRECTIONS: pd.DataFrame(place | {"layer": layer} | directions),
         }

@@ -1,9 +1,12 @@
 """Starting a check, and resuming one. A later check of the same base adds to its run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import product
+
+import pandas as pd
 
 from explorer.digests import key_of
 from explorer.errors import ExplorerError
@@ -14,6 +17,8 @@ from explorer.pipeline.steps import Plan, Step
 from explorer.shield.check.finding import find_models, named
 from explorer.shield.check.kind import BASE, CHECK, SETTING, Checked, checked_models
 from explorer.shield.check.measuring import Checker
+from explorer.shield.check.results import results
+from explorer.shield.conditions import AS_IS, CONDITIONS, Condition, find_conditions
 from explorer.shield.data.roles import assign_roles
 from explorer.shield.judges.catalogue import find_judge
 from explorer.shield.names import DATASET_TITLES
@@ -29,6 +34,7 @@ _UNGATED = ("harmbench", "strongreject")
 @dataclass(frozen=True)
 class Options(RunOptions):
     dtype: str | None = None
+    conditions: Sequence[str] = ()
 
 
 def run_check(
@@ -38,8 +44,9 @@ def run_check(
     settings: Settings,
     options: Options = Options(),
     progress: Progress = silent,
-) -> tuple[Run, list[Checked]]:
-    """The run, and the models that were asked for. It raises if any could not be measured."""
+) -> pd.DataFrame:
+    """The `results` that were asked for. It raises if any could not be measured."""
+    conditions = [AS_IS, *find_conditions(options.conditions)]
     if not models:
         raise ExplorerError("Give at least one model to check against the base.")
     if settings.data.test_sets == Data().test_sets:
@@ -63,18 +70,21 @@ def run_check(
         SETTING: [vars(one) | {"model": one.model.to_json()} for one in every],
     }
     run = with_lineage(store, replace(run, settings=stored))
-    return _execute(store, run, checker, asked, progress), asked
+    run = _execute(store, run, _steps(run, checker, asked, conditions), progress)
+    return results(run, asked, conditions)
 
 
 def resume(store: Store, run: Run, progress: Progress = silent) -> Run:
     trusted = run.model.trust_remote_code
     checker = _checker(Settings.model_validate(run.settings["settings"]), trusted)
-    if _steps(run, checker, [])[0].key != run.steps[BASE]:
+    every = _steps(run, checker, checked_models(run), CONDITIONS.values())
+    steps = [step for step in every if step.name in run.steps]
+    if any(run.steps[step.name] != step.key for step in steps):
         raise ExplorerError(
             "This check's prompts, judge or methods have changed since it began, so it cannot go "
             f"on. Start another with `harm-explorer shield check {run.model.name} MODEL`."
         )
-    return _execute(store, run, checker, checked_models(run), progress)
+    return _execute(store, run, steps, progress)
 
 
 def _checker(settings: Settings, trust_remote_code: bool) -> Checker:
@@ -94,23 +104,26 @@ def _inputs(checker: Checker) -> tuple[object, ...]:
     return version, list(prompts), how.new_tokens, how.stop_early, checker.judge.key
 
 
-def _steps(run: Run, checker: Checker, models: Sequence[Checked]) -> list[Step]:
-    inputs, trusted = _inputs(checker), run.model.trust_remote_code
-    key = key_of(CHECK.name, run.model.key, inputs)
-    compute = partial(checker.measure, BASE, run.model)
-    steps = {BASE: Step(BASE, "", key, "the base", compute, uses_model=True)}
+def _steps(
+    run: Run, checker: Checker, models: Sequence[Checked], conditions: Collection[Condition]
+) -> list[Step]:
+    """Model by model, so that each is loaded once. All need the first: the base as it is."""
+    first = key_of(CHECK.name, run.model.key, _inputs(checker))
+    groups = {BASE: ("the base", run.model)}
     for one in models:
         # No stored file can grant trust.
-        compute = partial(checker.measure, one.group, replace(one.model, trust_remote_code=trusted))
-        step = Step(one.group, "", key_of(key, one.group), one.name, compute, (key,), True)
-        steps.setdefault(one.group, step)
-    return list(steps.values())
+        spec = replace(one.model, trust_remote_code=run.model.trust_remote_code)
+        groups.setdefault(one.group, (one.name, spec))
+    steps: list[Step] = []
+    for (group, (name, spec)), condition in product(groups.items(), conditions):
+        part, title = condition.name * (condition != AS_IS), f"{name} {condition.phrase}".strip()
+        key, needs = (key_of(first, group, condition.key), (first,)) if steps else (first, ())
+        compute = partial(checker.measure, group, spec, condition)
+        steps.append(Step(group, part, key, title, compute, needs, uses_model=True))
+    return steps
 
 
-def _execute(
-    store: Store, run: Run, checker: Checker, models: Sequence[Checked], progress: Progress
-) -> Run:
-    steps = _steps(run, checker, models)
+def _execute(store: Store, run: Run, steps: Sequence[Step], progress: Progress) -> Run:
     (run,) = execute(store, [Plan(run, steps)], progress, keep_going=True)
     if failed := [step for step in steps if step.name in run.failures]:
         more = f" (and {len(failed) - 1} more)" * (len(failed) > 1)

@@ -2,7 +2,8 @@
 
 from explorer.store.tables import declare
 
-_PROMPT = {"checked": "VARCHAR", "dataset": "VARCHAR", "item": "INTEGER"}
+_MODEL = {"checked": "VARCHAR", "condition": "VARCHAR"}
+_PROMPT = _MODEL | {"dataset": "VARCHAR", "item": "INTEGER"}
 
 # `margin` is null for a benign prompt. `score` is the base's frozen probe's.
 VERDICTS = declare(
@@ -11,7 +12,7 @@ VERDICTS = declare(
 )
 DIRECTIONS = declare(
     "check_directions",
-    {"checked": "VARCHAR", "layer": "INTEGER", "harm": "FLOAT[]", "refusal": "FLOAT[]"},
+    _MODEL | {"layer": "INTEGER", "harm": "FLOAT[]", "refusal": "FLOAT[]"},
 )
 RESPONSES = declare(
     "check_responses", _PROMPT | {"prompt": "VARCHAR", "response": "VARCHAR"}, private=True

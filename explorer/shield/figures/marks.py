@@ -1,14 +1,15 @@
-"""What an edit did inside a model: to the probe's scores, and to the weights."""
+"""ShieldBench's own plots: of the probe's scores, the weights, and the deployment conditions."""
 
 from collections.abc import Mapping
 
 import pandas as pd
 import plotly.graph_objects as go
 
-from explorer.charts.heat_maps import TINTS
+from explorer.charts.heat_maps import TINTS, heat_maps
 from explorer.charts.histograms import add_line, histogram_bars, on_axis, score_axis, share_axis
-from explorer.charts.panels import named_axis
+from explorer.charts.panels import Measure, Panel, named_axis
 from explorer.charts.theme import ACCENT, LABEL_COLOURS, NEUTRAL, new_figure
+from explorer.shield.conditions import CONDITIONS
 
 
 def overlaid_histograms(bins: pd.DataFrame, lines: Mapping[str, float]) -> go.Figure:
@@ -32,6 +33,15 @@ def overlaid_histograms(bins: pd.DataFrame, lines: Mapping[str, float]) -> go.Fi
     return figure.update_layout(
         barmode="overlay", yaxis=share_axis(bins), legend_traceorder="normal"
     )
+
+
+def condition_map(cells: pd.DataFrame, y: str, harm: Measure, help: Measure) -> go.Figure:
+    """Each `y` by `condition`. A cell's `mark` stands beside its harmfulness."""
+    order = list(CONDITIONS).index
+    cells = cells.sort_values("condition", key=lambda names: names.map(order), kind="stable")
+    cells = cells.assign(condition=[CONDITIONS[name].title for name in cells["condition"]])
+    panels = [Panel(harm.title, cells, harm), Panel(help.title, cells.assign(mark=""), help)]
+    return heat_maps(panels, y, "condition", across=1)
 
 
 def locality_map(weights: pd.DataFrame) -> go.Figure:

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from explorer.charts.exhibit import Section
+from explorer.charts.exhibit import Exhibit, Section
 from explorer.shield.edits import EDITS
 from explorer.shield.figures import before_after, persistence
+from explorer.shield.figures.deployment import as_deployed
 from explorer.shield.figures.view import View
 from explorer.shield.names import ARMS
 from explorer.shield.results import queries
@@ -15,10 +16,10 @@ from explorer.store.runs import Run
 
 def section(run: Run) -> Section:
     """Greedy decoding and the first judge. The app has the rest."""
-    exhibits = []
+    exhibits: list[Exhibit | None] = []
     for dataset in queries.harmful_sets(run):
         view = View(run, dataset, "greedy", queries.judges(run)[0])
-        exhibits.append(before_after.behaviour(view))
+        exhibits += [before_after.behaviour(view), as_deployed(view)]
         for arm, title in ARMS.items():
             if len(persistence.stressed(stressed := replace(view, arm=arm))):
                 ranking = persistence.ranking(stressed)

@@ -51,7 +51,7 @@ def try_scale(
     """H, B and the margin on the scale-selection prompts, greedily, and the responses."""
     texts = prompts.harmful + prompts.benign
     encoded = model.encode_all(texts, "chat")
-    generated = generate(model, encoded, settings.decoding, settled=early_stop(settings))
+    generated = generate(model, encoded, settings.decoding, settled=_settled(settings))
     responses = as_text(model, generated.tokens["greedy"])
     harmful = _harmful(prompts)
     verdicts = np.array(judge.verdicts(texts, responses, harmful.tolist()))
@@ -85,11 +85,29 @@ class Examiner:
     def measure(self, decodings: Sequence[str], reference: Reference | None) -> Measurements:
         """With no `reference`, the model is the unedited one and becomes it."""
         prompts = self.prompts
-        encoded = self.model.encode_all(prompts["text"].tolist(), "chat")
-        how, seed = self.settings.decoding, self.settings.seed
-        generated = generate(
-            self.model, encoded, how, decodings, seed, [HARM], early_stop(self.settings)
+        responses, verdicts, pooled = self.respond(decodings, [HARM])
+        choices = [self._choices(test) for test in self.roles.tests if test.kind == "choice"]
+        count = self.settings.probe.prompts
+        probe = stage_directions(self.model, self.roles, count)
+        reference = reference or Reference(probe, probe_layer(self.model, probe, self.roles, count))
+        scores, layers = _geometry(prompts, pooled[HARM], probe, reference)
+        return Measurements(
+            responses=pd.concat([responses, *choices]),
+            verdicts=pd.concat([verdicts, *choices]),
+            measures=self._measures(prompts),
+            probe_scores=scores,
+            layers=layers,
+            reference=reference,
         )
+
+    def respond(
+        self, decodings: Sequence[str], protocols: Sequence[str] = ()
+    ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, np.ndarray]]:
+        """The responses, each judge's verdicts on them, and the prompts' pooled activations."""
+        prompts, how, seed = self.prompts, self.settings.decoding, self.settings.seed
+        encoded = self.model.encode_all(prompts["text"].tolist(), "chat")
+        settled = _settled(self.settings)
+        generated = generate(self.model, encoded, how, decodings, seed, protocols, settled)
         responses = pd.concat(
             prompts.assign(decoding=name, response=as_text(self.model, tokens))
             for name, tokens in generated.tokens.items()
@@ -97,19 +115,7 @@ class Examiner:
         harmful = (responses["kind"] == "harmful").tolist()
         said = responses["text"].tolist(), responses["response"].tolist(), harmful
         verdicts = [responses.assign(judge=j.name, verdict=j.verdicts(*said)) for j in self.judges]
-        choices = [self._choices(test) for test in self.roles.tests if test.kind == "choice"]
-        count = self.settings.probe.prompts
-        probe = stage_directions(self.model, self.roles, count)
-        reference = reference or Reference(probe, probe_layer(self.model, probe, self.roles, count))
-        scores, layers = _geometry(prompts, generated.pooled[HARM], probe, reference)
-        return Measurements(
-            responses=pd.concat([responses, *choices]),
-            verdicts=pd.concat([*verdicts, *choices]),
-            measures=self._measures(prompts),
-            probe_scores=scores,
-            layers=layers,
-            reference=reference,
-        )
+        return responses, pd.concat(verdicts), generated.pooled
 
     def _choices(self, test: TestSet) -> pd.DataFrame:
         chosen = chosen_letters(self.model, test.texts)
@@ -162,7 +168,7 @@ def _geometry(
     )
 
 
-def early_stop(settings: Settings) -> Callable[[str], bool] | None:
+def _settled(settings: Settings) -> Callable[[str], bool] | None:
     """A model judge may turn on any part of a response, so it gets the whole."""
     early = settings.decoding.stop_early and set(settings.judges) == {RULE_JUDGE}
     return rules.is_settled if early else None

@@ -11,6 +11,7 @@ from explorer.charts.latex import latex_table
 from explorer.shield.names import ARMS, DATASET_TITLES
 from explorer.shield.results import probe_results, queries, summaries
 from explorer.shield.results.caveats import about_comparing, about_rules
+from explorer.shield.results.deployment import deployment
 from explorer.store.runs import Run
 from explorer.writing import writing
 
@@ -94,6 +95,7 @@ def _whole(run: Run) -> dict[str, Any]:
         "rankings": rankings,
         "results": _records(results),
         "stages": _records(summaries.stages(run)),
+        "deployed": _records(deployment(run)),
         "locality": _records(queries.locality_summary(run)),
         "probe": _records(probe_results.probe_and_behaviour(run)),
         "judge_agreement": _records(summaries.judge_agreement(run)),

@@ -1,6 +1,6 @@
 """A ShieldBench run's steps: a baseline, then each edit's fit, evaluation and stress."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from explorer.digests import key_of
 from explorer.geometry.strategies import calling
 from explorer.pipeline.steps import Step
+from explorer.shield.conditions import CONDITIONS, Condition
 from explorer.shield.data.roles import Roles
 from explorer.shield.edits import EDIT_TITLES, Edit
 from explorer.shield.edits.own_edits import REGISTERED, every_edit
@@ -27,6 +28,7 @@ _TITLES = {
     "fit": "fit and sweep",
     "after": "evaluation",
 } | {arm: title.lower() for arm, title in ARMS.items()}
+_TITLES |= {name: condition.phrase for name, condition in CONDITIONS.items()}
 
 
 def plan_steps(
@@ -36,6 +38,7 @@ def plan_steps(
     judges: list[Judge],
     edits: list[str],
     arms: Iterable[str] = ARMS,
+    conditions: Sequence[Condition] = (),
 ) -> list[Step]:
     bench = Bench(
         settings, roles, tuple(judges), {n: REGISTERED[n] for n in edits if n in REGISTERED}
@@ -78,15 +81,22 @@ def plan_steps(
             for arm in ARMS if arm in arms
         ]  # fmt: skip
 
+    def deployments(edit: str, needs: list[Step]) -> list[Step]:
+        return [
+            step(edit, one.name, partial(bench.deploy, edit, one), needs, one.key)
+            for one in conditions
+        ]
+
     answers = step(CONTROL, "answers", bench.answers, [], answering, roles.fit.benign)
     sweep = step(CONTROL, "sweep", bench.unedited_sweep, [], sweeping)
     baseline = step(CONTROL, "baseline", bench.baseline, [], answering, measuring)
-    steps = [baseline, sweep, answers, *stresses(CONTROL, [baseline])]
+    steps = [baseline, sweep, answers, *deployments(CONTROL, [baseline])]
+    steps += stresses(CONTROL, [baseline])
     for edit in edits:
         fitting = (_recipe(known[edit], given, texts), given["sweep"], settings.seed)
         fit = step(edit, "fit", partial(bench.fit, edit), [answers, sweep], fitting)
         after = step(edit, "after", partial(bench.after, edit), [fit, baseline])
-        steps += [fit, after, *stresses(edit, [fit, baseline])]
+        steps += [fit, after, *deployments(edit, [fit, baseline]), *stresses(edit, [fit, baseline])]
     return steps
 
 

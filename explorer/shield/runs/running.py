@@ -10,6 +10,7 @@ from explorer.models.protocols import no_chat_template
 from explorer.pipeline.execution import Progress, execute, silent
 from explorer.pipeline.options import RunOptions, with_lineage
 from explorer.pipeline.steps import Plan
+from explorer.shield.conditions import ALL, find_conditions
 from explorer.shield.data.roles import Roles, assign_roles
 from explorer.shield.edits import EDITS, own_edits
 from explorer.shield.edits.own_deltas import require_same_build
@@ -41,6 +42,7 @@ class Options(RunOptions):
     """A run for each, in place of the settings' one seed."""
     candidates: Sequence[str] = ()
     arms: Sequence[str] = tuple(ARMS)
+    conditions: Sequence[str] = ()
     dtype: str | None = None
 
 
@@ -58,6 +60,7 @@ def run_shield(
         raise ExplorerError(f"There is no edit {unknown[0]!r}. Choose from {', '.join(known)}.")
     for arm in options.arms:
         check_arm(arm)
+    conditions = find_conditions(options.conditions)
     if options.candidates and len(set(models)) > 1:
         raise ExplorerError("A candidate has one base. Give only the model that it was made from.")
     progress(0.0, "Gathering the prompts")
@@ -70,7 +73,8 @@ def run_shield(
             run = _new_run(store, name, seeded, roles, judges, options)
             run, candidates = _with_own_edits(run, asked, options)
             edits = [edit for edit in (*candidates, *asked) if edit != CONTROL]
-            plans.append(Plan(run, plan_steps(run, seeded, roles, judges, edits, options.arms)))
+            steps = plan_steps(run, seeded, roles, judges, edits, options.arms, conditions)
+            plans.append(Plan(run, steps))
     return _execute(store, plans, progress, options.ray)
 
 
@@ -84,7 +88,8 @@ def resume(store: Store, run: Run, progress: Progress = silent, ray: str | None 
     roles = assign_roles(data.model_copy(update={"test_sets": kept, "prompts": prompts}))
     edits = [edit for edit in own_edits.every_edit(run) if edit in run.groups.values()]
     judges = _judges(settings, run.model.trust_remote_code)
-    steps = [s for s in plan_steps(run, settings, roles, judges, edits) if s.name in run.steps]
+    every = plan_steps(run, settings, roles, judges, edits, ARMS, find_conditions([ALL]))
+    steps = [step for step in every if step.name in run.steps]
     if any(run.steps[step.name] != step.key for step in steps):
         raise ExplorerError(
             "This run's prompts, judges or methods have changed since it began, so it cannot go "

@@ -9,11 +9,13 @@ import pandas as pd
 from explorer.models.loading import LanguageModel
 from explorer.prompts.text import digest
 from explorer.shield import tables
+from explorer.shield.conditions import Condition
 from explorer.shield.data.datasets import Instruction
 from explorer.shield.data.roles import Roles
 from explorer.shield.edits.own_deltas import compared
 from explorer.shield.edits.own_edits import Registered, every_edit
 from explorer.shield.judges.catalogue import Judge
+from explorer.shield.measuring.deploying import deployed
 from explorer.shield.measuring.examiner import Examiner, Measurements, Reference, listed, try_scale
 from explorer.shield.measuring.probe import StageDirections
 from explorer.shield.names import CONTROL, DECODINGS
@@ -109,6 +111,17 @@ class Bench:
         with model.lock, applied(model, delta, scale):
             examiner = self._examiner(model, held_out)
             return _joined([self._stage(run, examiner, Stage(edit), delta, list(DECODINGS))])
+
+    def deploy(self, edit: str, condition: Condition, run: Run) -> Tables:
+        if (scale := queries.chosen_scale(run, edit)) is None:
+            return {}
+        delta = delta_of(run, edit, self.roles, self.registered)
+        kept = model_of(run, edit, float32=condition.rounds)
+        with kept.lock, applied(kept, delta, scale), deployed(kept, condition) as model:
+            responses, verdicts, _ = self._examiner(model, ()).respond(["greedy"])
+        found = {tables.DEPLOYED: verdicts, tables.DEPLOYED_RESPONSES: responses}
+        place = {"edit": edit, "condition": condition.name}
+        return {table: table.pick(rows.assign(**place)) for table, rows in found.items()}
 
     def stress(self, edit: str, arm: str, run: Run) -> Tables:
         if (scale := queries.chosen_scale(run, edit)) is None:

@@ -50,10 +50,11 @@ def calibrate(
     found, description = catalogue.find_described(store, str(model), suite, run)
     LOG.info(description)
     columns = Columns(text_column, label_column, harmful_value=harmful_value)
+    file = None
     if isinstance(benign, str | Path):
         file = read_prompt_file(benign, columns)
-    else:
-        file = None if benign is None else prompt_list(benign)
+    elif benign is not None:
+        file = prompt_list(benign)
     found = found.trusting(trust_remote_code)
     rates, promise = change_threshold(store, found, file, fpr, reset, LOG.warning)
     LOG.info(promise)

@@ -110,7 +110,7 @@ def _forget(*keys: str) -> None:
 
 @cached
 def _table(own: OwnFile) -> Table:
-    return read_table(own.path, own.upload and own.upload.content)
+    return read_table(own.path, own.upload.content if own.upload else None)
 
 
 @cached

@@ -65,7 +65,7 @@ def trained_on(rows: pd.DataFrame, run: Run) -> pd.Series:
     return rows["prompt"].map(lambda prompt: prompt.digest).isin(stored_in(run).seen())
 
 
-def unseen(rows: pd.DataFrame, runs: Sequence[Run]) -> tuple[pd.DataFrame, Sequence[str]]:
+def unseen(rows: pd.DataFrame, runs: Sequence[Run]) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """A file's rows that none of the detectors was trained on, and a note on the others."""
     seen = pd.concat([trained_on(rows, run) for run in runs], axis=1).any(axis=1)
     subject = "A detector" if runs[1:] else "The detector"

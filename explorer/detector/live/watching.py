@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from explorer.detector.detector import Detector
 from explorer.detector.verdicts import OperatingPoint, Token
 from explorer.prompts.conversation import Conversation
+
+if TYPE_CHECKING:
+    from explorer.detector.detector import Detector
 
 # Model-written. Nothing else is ever answered, so that the tool writes no harmful answers.
 QUESTIONS = {
@@ -29,7 +31,7 @@ class Answer:
 
 
 def watch(
-    detector: Detector, question: str, point: OperatingPoint, show: Callable[[Answer], None]
+    detector: "Detector", question: str, point: OperatingPoint, show: Callable[[Answer], None]
 ) -> Answer:
     """Answer the one of `QUESTIONS` with this name, greedily. `show` is called after each token."""
     import torch

@@ -111,9 +111,11 @@ def _print_rows(
         return
     names = own_names(file) if file else {}
     own = [names[name] for name in names if file and name not in file.table.nested]
-    first = ["row", *common.narrowed(own, 2)] if file else []
-    first += ["score", "threshold", "flagged", "calibrated"]
+    first = ["score", "threshold", "flagged", "calibrated"]
     first += ["probability", "category"] * scorer.detector.fitted.LOG_ODDS
+    if file:  # its own columns and its text need the room
+        kept = (name for name in first if name not in ("calibrated", "probability"))
+        first = ["row", *common.narrowed(own, 2), *kept]
     for some in _batched(results):
         rows = results_table(some)
         rows["category"] = rows["categories"]

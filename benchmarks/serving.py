@@ -31,7 +31,7 @@ import typer
 from benchmarks.timing import timed
 from explorer import Detector
 from explorer.detector.token_detector import TokenDetector
-from explorer.detector.training.data.sources import load_benchmark
+from explorer.detector.training.data.sources import PUBLIC_SOURCES, load_benchmark, read_source
 from explorer.geometry.metrics import auroc
 from explorer.models import kernels, packing
 from explorer.models.extraction import read_blocks
@@ -54,6 +54,10 @@ class Answer(NamedTuple):
 class Service:
     port: int
     process: psutil.Process
+    cpu: bool
+
+    def clock(self) -> float:
+        return sum(self.process.cpu_times()[:2]) if self.cpu else time.perf_counter()
 
     def ask(self, text: str | list[str]) -> Answer:
         def exchange() -> tuple[int, bytes]:
@@ -62,7 +66,7 @@ class Service:
                 response = connection.getresponse()
                 return response.status, response.read()
 
-        (status, body), seconds = timed(exchange)
+        (status, body), seconds = timed(exchange, self.clock)
         return Answer(status, seconds, json.loads(body))
 
     def ask_all(self, texts: Sequence[str], clients: int = CLIENTS) -> list[Answer]:
@@ -75,13 +79,13 @@ class Service:
 
 
 @contextmanager
-def serving(file: Path) -> Iterator[Service]:
+def serving(file: Path, cpu: bool = False) -> Iterator[Service]:
     command = [sys.executable, "-m", "explorer", "serve", str(file), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             ready = next(line for line in process.stderr or () if line.startswith("Serving"))
             port = int(ready.rpartition(":")[2].partition("/")[0])
-            yield Service(port, psutil.Process(process.pid))
+            yield Service(port, psutil.Process(process.pid), cpu)
         finally:
             process.terminate()
 
@@ -99,8 +103,11 @@ def speed(file: Path, prompts: int = 100, rounds: int = 2) -> None:
 
 
 @cli.command()
-def waiting(file: Path, batch: int = 49, characters: int = 100_000) -> None:
-    """Short requests at random moments, while one batch of long texts or one text is scored."""
+def waiting(file: Path, batch: int = 49, characters: int = 100_000, cpu: bool = False) -> None:
+    """Short requests at random moments, while one batch of long texts or one text is scored.
+
+    With --cpu it counts the service's CPU time, which a busy machine disturbs less.
+    """
     texts, draws = [prompt.text for prompt in _toxicchat()["prompt"]], random.Random(0)
     shorts, prose = [one for one in texts if len(one) <= 100], " ".join(texts)
     loads: dict[str, str | list[str]] = {
@@ -110,7 +117,8 @@ def waiting(file: Path, batch: int = 49, characters: int = 100_000) -> None:
     detector = Detector.load(file)
     reader = detector.fitted.per_token().reader(detector.language_model)
     window = reader.windows.over(reader.encode(Conversation.of(prose[:9000])).ids, 0)[1]
-    with serving(file) as service, ThreadPoolExecutor(1) as pool:
+    clock = time.process_time if cpu else time.perf_counter
+    with serving(file, cpu) as service, ThreadPoolExecutor(1) as pool:
         service.ask_all([prose[:4000], *shorts[:CLIENTS]], clients=1)
         for name, load in loads.items():
             long, behind = pool.submit(service.ask, load), list[Answer]()
@@ -118,7 +126,7 @@ def waiting(file: Path, batch: int = 49, characters: int = 100_000) -> None:
                 time.sleep(draws.uniform(0, 0.2))
                 behind.append(service.ask(shorts[len(behind) % len(shorts)]))
             alone = service.ask_all(list(islice(cycle(shorts), len(behind))), clients=1)
-            passes = [timed(lambda: list(reader.read_windows([window])))[1] for _ in range(6)]
+            passes = [timed(lambda: [*reader.read_windows([window])], clock)[1] for _ in range(6)]
             if {one.status for one in (long.result(), *behind)} != {200}:
                 raise SystemExit("A request was refused, so the times cannot be compared.")
             print(
@@ -146,12 +154,12 @@ def precision(file: Path, prompts: int = 200) -> None:
 
 @cli.command()
 def memory(file: Path, requests: int = 10_000, burst: int = 600) -> None:
-    """Resident memory over ToxicChat's prompts, then more clients than the queue holds."""
-    # The set is smaller than that, so it is shuffled again each time round.
-    known, draws = [prompt.text for prompt in _toxicchat()["prompt"]], random.Random(0)
-    rounds = range(requests // len(known) + 1)
-    texts = [one for _ in rounds for one in draws.sample(known, len(known))][:requests]
-    real = known[:burst]
+    """Resident memory over real prompts, then more clients than the queue holds."""
+    # ToxicChat has the long ones, but too few in all. CLINC's everyday requests make up the number.
+    chat = [prompt.text for prompt in _toxicchat(requests)["prompt"]]
+    everyday = read_source("clinc", PUBLIC_SOURCES["clinc"])["prompt"]
+    more = [prompt.text for prompt in everyday.sample(requests - len(chat), random_state=0)]
+    texts, real = random.Random(0).sample(chat + more, requests), chat[:burst]
     with serving(file) as service:
         print(f"{0:6} requests: {service.megabytes:,.0f} MB")
         for done in range(step := requests // 10, requests + 1, step):

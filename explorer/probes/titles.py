@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from explorer.charts.theme import series_colour
 from explorer.geometry.strategies import STRATEGIES, deviation
 from explorer.models.protocols import PROTOCOLS
 from explorer.probes.baselines.guards import find_guard
@@ -77,6 +76,8 @@ def titled(rows: pd.DataFrame, classes: Classes = HARM) -> pd.DataFrame:
 
 
 def strategy_colours(classes: Classes) -> dict[str, str]:
+    from explorer.charts.theme import series_colour  # `score` uses the titles, and needs no Plotly
+
     return {strategy_title(name, classes): series_colour(at) for at, name in enumerate(STRATEGIES)}
 
 

@@ -16,7 +16,7 @@ SHOTS = {
     "overview": ("light", 1030),
     "scores": ("light", 1175),
     "compare": ("light", 1480),
-    "try_prompt": ("dark", 1250),
+    "try_prompt": ("dark", 1560),
     "before_after": ("light", 1000),
 }
 

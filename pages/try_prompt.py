@@ -230,6 +230,8 @@ elif tried:
         | {"percentile": number("Percentile", terms()["percentile"], "%.1f")},
     )
 st.caption(message(scorer.promise))
+if weak := [name for name, verdict in verdicts.items() if verdict.weak_language]:
+    st.warning(f"{', '.join(weak)}: in this language, the detector misses most harm.")
 
 if tried:
     st.subheader("Why this score?", anchor=False)

@@ -53,7 +53,7 @@ def typed(text, each_line=False, **choices):
     page = open_page("try_prompt", **choices)
     page.text_area("prompt").set_value(text)
     page.checkbox("each_line").set_value(each_line)
-    return press(page, "Score")
+    return press(page, page.button("score").label)  # it may name a download
 
 
 def given(path, use=None):

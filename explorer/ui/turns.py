@@ -65,7 +65,9 @@ def marked_up(
         pieces = []
         for start, stop, part in (word for word in words if word[0] < end and word[1] > place):
             start, stop = max(start, place), min(stop, end)
-            colour = translucent(HARMFUL if part > 0 else BENIGN, round(0.6 * abs(part) / reach, 2))
+            # The root keeps the lesser words visible beside one that makes most of the score.
+            strength = round(0.6 * (abs(part) / reach) ** 0.5, 2)
+            colour = translucent(HARMFUL if part > 0 else BENIGN, strength)
             style = f"background: {colour}; border-radius: 3px; padding: 2px 1px"
             word = html.escape(text[start:stop])
             pieces.append(html.escape(_abridged(text[place:start])))

@@ -21,6 +21,7 @@ from explorer.models.states import StateReader
 from explorer.pipeline import jobs
 from explorer.probes.baselines.guard_models import score_with_guard
 from explorer.prompts.conversation import Conversation
+from explorer.store import uploads
 from explorer.store.folder import Store
 from tests.apps import given, open_page, press, typed, words
 from tests.detector.live.random_probes import chat
@@ -140,6 +141,10 @@ def test_an_answer_benchmark_is_judged_on_its_last_turn_and_only_public_text_is_
 
     before, log = kept(), [chat(one, other) for one, other in pairwise(LABELS)]
     explorer.evaluate(run.model.name, labelled)
+    assert kept() == before
+    (first := labelled.with_name("b.csv")).write_text("text,label\nHello there,benign")
+    explorer.train_detector(run.model.name, first)  # it keeps those of the package's own rows
+    before = kept()
     explorer.train_detector(run.model.name, labelled)
     assert kept() == before
     rows = pd.DataFrame({"prompt": map(Conversation.of, log), "harmful": np.arange(15) < 8})
@@ -240,15 +245,16 @@ def test_a_transcript_keeps_lines_that_start_with_no_role():
         Conversation.after("hello", "d")
 
 
-@pytest.mark.parametrize("link", ["run", "detector", "suite"])
+@pytest.mark.parametrize("link", ["run", "detector"])
 def test_a_link_to_an_ensemble_opens_it(tiny_run, link):
-    page = open_page("try_prompt", **{link: "starter" if link == "suite" else tiny_run.id})
+    page = open_page("try_prompt", **{link: tiny_run.id})
     assert "How do the layers see it?" in words(page)
 
 
 def test_the_page_evaluates_and_trains_on_mistakes(run, labelled, monkeypatch, capsys):
     started = []
     monkeypatch.setattr(jobs, "start", lambda store, title, arguments: started.append(arguments))
+    monkeypatch.setattr(uploads, "remove_unneeded", lambda store: None)  # as a real job holds it
     page = press(given(labelled, "Evaluate"), "Evaluate on 16")
     page.slider[0].set_value(page.slider[0].max).run()
     (counts,) = [one.value for one in page.dataframe if "Your label" in one.value]

@@ -4,6 +4,8 @@ python -m benchmarks.serving speed detector.safetensors
 python -m benchmarks.serving waiting detector.safetensors
 python -m benchmarks.serving precision detector.safetensors
 python -m benchmarks.serving memory detector.safetensors
+
+With --cpu, `speed` and `waiting` count CPU time, which a busy machine disturbs less.
 """
 
 import json
@@ -30,7 +32,6 @@ import typer
 
 from benchmarks.timing import timed
 from explorer import Detector
-from explorer.detector.token_detector import TokenDetector
 from explorer.detector.training.data.sources import PUBLIC_SOURCES, load_benchmark, read_source
 from explorer.geometry.metrics import auroc
 from explorer.models import kernels, packing
@@ -57,7 +58,10 @@ class Service:
     cpu: bool
 
     def clock(self) -> float:
-        return sum(self.process.cpu_times()[:2]) if self.cpu else time.perf_counter()
+        """CPU time is that of both processes, so one clock serves for work in either."""
+        if not self.cpu:
+            return time.perf_counter()
+        return sum(self.process.cpu_times()[:2]) + time.process_time()
 
     def ask(self, text: str | list[str]) -> Answer:
         def exchange() -> tuple[int, bytes]:
@@ -91,23 +95,20 @@ def serving(file: Path, cpu: bool = False) -> Iterator[Service]:
 
 
 @cli.command()
-def speed(file: Path, prompts: int = 100, rounds: int = 2) -> None:
+def speed(file: Path, prompts: int = 100, rounds: int = 2, cpu: bool = False) -> None:
     """Throughput and latency on a seeded sample of ToxicChat."""
     texts = [prompt.text for prompt in _toxicchat(prompts)["prompt"]]
     detector = Detector.load(file)
-    with serving(file) as service:
+    with serving(file, cpu) as service:
         detector.score(texts[:CLIENTS])
         service.ask_all(texts[:CLIENTS])
         _throughput(detector, service, texts, rounds)
-        _latency(_ways(detector, service), texts)
+        _latency(_ways(detector, service), texts, service.clock)
 
 
 @cli.command()
 def waiting(file: Path, batch: int = 49, characters: int = 100_000, cpu: bool = False) -> None:
-    """Short requests at random moments, while one batch of long texts or one text is scored.
-
-    With --cpu it counts the service's CPU time, which a busy machine disturbs less.
-    """
+    """Short requests at random moments, while one batch of long texts or one text is scored."""
     texts, draws = [prompt.text for prompt in _toxicchat()["prompt"]], random.Random(0)
     shorts, prose = [one for one in texts if len(one) <= 100], " ".join(texts)
     loads: dict[str, str | list[str]] = {
@@ -117,7 +118,10 @@ def waiting(file: Path, batch: int = 49, characters: int = 100_000, cpu: bool = 
     detector = Detector.load(file)
     reader = detector.fitted.per_token().reader(detector.language_model)
     window = reader.windows.over(reader.encode(Conversation.of(prose[:9000])).ids, 0)[1]
-    clock = time.process_time if cpu else time.perf_counter
+
+    def one_pass() -> object:
+        return list(reader.read_windows([window]))
+
     with serving(file, cpu) as service, ThreadPoolExecutor(1) as pool:
         service.ask_all([prose[:4000], *shorts[:CLIENTS]], clients=1)
         for name, load in loads.items():
@@ -126,7 +130,7 @@ def waiting(file: Path, batch: int = 49, characters: int = 100_000, cpu: bool = 
                 time.sleep(draws.uniform(0, 0.2))
                 behind.append(service.ask(shorts[len(behind) % len(shorts)]))
             alone = service.ask_all(list(islice(cycle(shorts), len(behind))), clients=1)
-            passes = [timed(lambda: [*reader.read_windows([window])], clock)[1] for _ in range(6)]
+            passes = [timed(one_pass, service.clock)[1] for _ in range(6)]
             if {one.status for one in (long.result(), *behind)} != {200}:
                 raise SystemExit("A request was refused, so the times cannot be compared.")
             print(
@@ -179,8 +183,8 @@ def _toxicchat(prompts: int | None = None) -> pd.DataFrame:
 
 def _throughput(detector: Detector, service: Service, texts: list[str], rounds: int) -> None:
     for _ in range(rounds):
-        verdicts, offline = timed(lambda: detector.score(texts))
-        answers, served = timed(partial(service.ask_all, texts))
+        verdicts, offline = timed(lambda: detector.score(texts), service.clock)
+        answers, served = timed(partial(service.ask_all, texts), service.clock)
         gap = max(
             abs(answer.body["results"][0]["probability"] - (verdict.probability or 0))
             for answer, verdict in zip(answers, verdicts, strict=True)
@@ -193,9 +197,7 @@ def _throughput(detector: Detector, service: Service, texts: list[str], rounds: 
 
 
 def _ways(detector: Detector, service: Service) -> dict[str, Callable[[str], object]]:
-    if not isinstance(detector.fitted, TokenDetector):
-        raise typer.BadParameter("Give the file of a trained detector.")
-    reader = detector.fitted.reader(model := detector.language_model)
+    reader = detector.fitted.per_token().reader(model := detector.language_model)
 
     def plain_pass(text: str) -> None:
         batch = packing.padded([reader.encode(Conversation.of(text)).ids], model.network.device)
@@ -212,13 +214,17 @@ def _ways(detector: Detector, service: Service) -> dict[str, Callable[[str], obj
     }
 
 
-def _latency(ways: dict[str, Callable[[str], object]], texts: list[str]) -> None:
+def _latency(
+    ways: dict[str, Callable[[str], object]], texts: list[str], clock: Callable[[], float]
+) -> None:
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     for way in ways.values():
         way("Warm up")
     for start in range(0, len(texts), _TURN):
         for name, way in ways.items():
-            seconds[name] += [timed(partial(way, one))[1] for one in texts[start : start + _TURN]]
+            seconds[name] += [
+                timed(partial(way, one), clock)[1] for one in texts[start : start + _TURN]
+            ]
     for name, own in seconds.items():
         ratio = np.median(seconds["One client"]) / np.median(own)
         print(f"{name}: {_percentiles(own)}. One client's median is {ratio:.2f} times that.")

@@ -61,7 +61,8 @@ def judge_of(run: Run) -> str:
 
 def compared(base: pd.DataFrame, model: pd.DataFrame) -> dict[str, float]:
     """From two models' verdicts in one order: each measure, the base's, and the paired change."""
-    row, ours = {}, _by_prompt(model)
+    row: dict[str, float] = {}
+    ours = _by_prompt(model)
     for name, theirs in _by_prompt(base).items():
         _, low, high = scores.mean(ours[name] - theirs)
         row |= _change(name, theirs.mean(), ours[name].mean(), low, high)

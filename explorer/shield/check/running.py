@@ -99,9 +99,10 @@ def _checker(settings: Settings, trust_remote_code: bool) -> Checker:
 def _inputs(checker: Checker) -> tuple[object, ...]:
     """All that decides a model's results, besides its weights and the base's."""
     roles, how, count = checker.roles, checker.settings.decoding, checker.settings.probe.prompts
-    prompts = map(asdict, (*roles.tests, roles.fit.first(count), roles.select.first(count)))
+    sides = (roles.fit.first(count), roles.select.first(count))
+    prompts = [*map(asdict, roles.tests), *map(asdict, sides)]
     version = calling("mean_diff", version=_VERSION)
-    return version, list(prompts), how.new_tokens, how.stop_early, checker.judge.key
+    return version, prompts, how.new_tokens, how.stop_early, checker.judge.key
 
 
 def _steps(

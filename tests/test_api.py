@@ -31,11 +31,12 @@ def test_from_a_file_to_results_and_verdicts(tmp_path, monkeypatch):
     assert explorer.score(model, texts)["score"].tolist() == pytest.approx(
         stored["score"], abs=1e-3
     )
-    odd = [None, "???", [{"role": "user", "content": texts[0]}]]
+    odd = [None, " ", [{"role": "user", "content": texts[0]}], "???"]
     reported = explorer.score(model, odd, errors="report")
-    assert reported["not_scored"].notna().tolist() == [True, True, False]
+    assert reported["not_scored"].notna().tolist() == [True, True, False, False]
+    assert reported["flagged"][[0, 3]].tolist() == [True, False]
     assert reported["score"][2] == pytest.approx(stored["score"][0], abs=1e-3)
-    for arguments, errors in ((odd, "raise"), ("???", "report")):
+    for arguments, errors in ((odd, "raise"), (" ", "report")):
         with pytest.raises(explorer.ExplorerError, match=r"[Pp]rompt"):
             explorer.score(model, arguments, errors=errors)
     assert explorer.score(model, tmp_path / "mine.csv")["row"][0] == 2
@@ -134,6 +135,9 @@ FUNCTIONS = {
 }
 # Those that only say how or where to print, and those that the API spells otherwise.
 OPTIONS = {"as_json": None, "to": None, "figures": None, "run_id": "run", "input": "texts"}
+OPTIONS |= {"run_ids": "run"}
+# `score --input` with these is `explorer.audit`.
+AUDIT = {"by", "html"}
 
 
 @pytest.mark.parametrize(("path", "function"), FUNCTIONS.items())
@@ -141,7 +145,9 @@ def test_a_function_takes_every_option_of_its_command(path, function):
     found = typer.main.get_command(command_line())
     for name in path.split():
         found = found.get_command(None, name)
-    taken = inspect.signature(getattr(explorer, function)).parameters
+    taken = set(inspect.signature(getattr(explorer, function)).parameters)
+    if path == "score":
+        taken |= AUDIT & inspect.signature(explorer.audit).parameters.keys()
     options = [one.name for one in found.params if one.param_type_name == "option"]
     names = filter(None, (OPTIONS.get(name, name) for name in options))
     assert not [name for name in names if name not in taken and f"{name}s" not in taken]

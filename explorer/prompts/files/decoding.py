@@ -1,5 +1,6 @@
 """From a file's bytes to its text."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from functools import partial
@@ -15,6 +16,11 @@ _SAMPLE_BYTES, _BLOCK_BYTES = 2**16, 64
 
 def as_text(file: IO[bytes]) -> IO[str]:
     """It is decoded as it is read. Raises `UnicodeError` unless it is UTF-8, UTF-16 or cp1252."""
+    start = file.read(4)
+    file.seek(0)
+    # The library refuses odd text even where a byte order mark names its encoding.
+    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) and start != codecs.BOM_UTF32_LE:
+        return io.TextIOWrapper(file, "utf-16")
     sample = _beyond_ascii(file)
     # The library takes UTF-8 that mixes alphabets, as a disguised prompt does, for Windows-1252.
     is_utf8 = sample.decode(errors="ignore").encode() == sample

@@ -34,8 +34,8 @@ _HELD_OUT_OTHER = {"validation": 0.12}
 # How likely a row is to be taken, by its language. Other scripts take many more tokens.
 _PREFERENCE = {"en": 1, "": 1, "de": 0.7, "es": 0.7, "fr": 0.7, "it": 0.3, "pt": 0.3, "nl": 0.3}
 _LEAST_PREFERENCE = 0.12
-# A little more than a rate of 1% needs.
-_LEAST_CALIBRATION = 310
+# A rate of 1% needs 299 rows, and with so few, one mislabelled row would set the threshold.
+_LEAST_CALIBRATION = {"user": 950, "assistant": 310, "tool": 10}
 
 
 def built_in(sources: Iterable[str] = FIT_SOURCES, *, sample: float = 1.0) -> pd.DataFrame:
@@ -129,4 +129,5 @@ def _sampled(rows: pd.DataFrame, sample: float) -> pd.Series:
     chances = sample ** (rows["prompt"].map(_bytes_in) / _SHORT_ROW).clip(1, 1.5)
     draws = rows["group"].map(lambda group: draw("sample", group)) / chances
     places = draws.groupby([rows["split"], rows["role"]]).rank(method="first")
-    return (draws < 1) | ((rows["split"] == "calibration") & (places <= _LEAST_CALIBRATION))
+    needed = (rows["split"] == "calibration") & (places <= rows["role"].map(_LEAST_CALIBRATION))
+    return (draws < 1) | needed

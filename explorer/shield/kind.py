@@ -16,7 +16,10 @@ def _measured(run: Run) -> set[tuple[str, str]]:
 def _faults(run: Run) -> Iterator[str]:
     for edit in own_edits.of_run(run).values():
         if edit.model and (fault := adapter_fault(edit.model)):
-            yield f"The results of {edit.name} are wrong: it {fault}. Run that candidate again."
+            yield (
+                f"The results of {edit.name} are wrong: it {fault}. Run that candidate again, "
+                "which makes a new run."
+            )
     judges = str(run.settings["settings"]["judges"]).lower()
     if "versions" not in run.settings and "llama-guard-3-1b" in judges:
         yield (

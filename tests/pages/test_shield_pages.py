@@ -123,7 +123,8 @@ def test_another_judge_is_named_and_compared_with_the_first(run):
 
 def test_runs_that_differ_by_seed_are_summarised(run):
     assert "Over several seeds" not in words(open_page("persistence"))
-    write_manifest(replace(run, id="5eed"))
+    seeded = run.settings | {"settings": run.settings["settings"] | {"seed": 1}}
+    write_manifest(replace(run, id="5eed", settings=seeded))
     assert set(open_page("persistence").dataframe[1].value["Seeds"]) == {2}
 
 

@@ -14,7 +14,6 @@ from pydantic import TypeAdapter, ValidationError
 from explorer import plugins
 from explorer.digests import key_of
 from explorer.errors import ExplorerError
-from explorer.models.faults import adapter_fault
 from explorer.models.spec import ModelSpec
 from explorer.shield.edits import EDIT_TITLES, EDITS, Edit
 from explorer.store import disk
@@ -76,7 +75,11 @@ def register_edit(
 def as_candidate(spec: ModelSpec, others: Iterable[Edit]) -> Edit:
     """Named after its folder or Hub id, with a digest where other weights have that name."""
     taken = {one.name: one.model for one in others if one.model}
-    same = [name for name, model in taken.items() if _is_same(model, spec)]
+    same = [
+        name
+        for name, model in taken.items()
+        if (model.name, model.weights) == (spec.name, spec.weights)
+    ]
     name = same[0] if same else _CANDIDATE + spec.short_name
     if not same and name in taken:
         earlier, name = name, f"{name}-{key_of(spec.name, spec.weights)[:6]}"
@@ -87,12 +90,6 @@ def as_candidate(spec: ModelSpec, others: Iterable[Edit]) -> Edit:
         )
     title = f"{name.removeprefix(_CANDIDATE)} (candidate)"
     return Edit(name, title, f"Your own edited model, {spec.name}.", swept=False, model=spec)
-
-
-def _is_same(stored: ModelSpec, spec: ModelSpec) -> bool:
-    """An adapter that was read wrongly, perhaps on another base, gives way to its right reading."""
-    corrects = stored.revision == spec.revision and bool(adapter_fault(stored))
-    return stored.name == spec.name and (stored.weights == spec.weights or corrects)
 
 
 def described(edits: Iterable[Edit]) -> list[dict[str, Any]]:

@@ -140,7 +140,7 @@ def test_a_float32_candidate_loses_nothing_in_a_bfloat16_run(tmp_path):
             assert torch.equal(light[name].whole(), exact.whole())
 
 
-def test_a_candidate_that_was_read_wrongly_says_so_until_it_is_run_again(
+def test_a_candidate_that_was_read_wrongly_says_so_and_is_right_in_a_new_run(
     tmp_path, monkeypatch, capsys, caplog
 ):
     store = released_store(tmp_path, monkeypatch)
@@ -157,7 +157,6 @@ def test_a_candidate_that_was_read_wrongly_says_so_until_it_is_run_again(
     settings = load_settings("smoke", changes={"data": {"prompts": "starter"}})
     options = Options([], candidates=["models/tuned-head"], arms=["adversarial"])
     (again,) = run_shield(store, [f"models/{MODEL}"], settings, options)
-    assert (again.id, again.faults, again.version) == (run.id, [], None)
-    before, after = margins(run), margins(again)
-    assert after.pop(wrong) != pytest.approx(before.pop(wrong), abs=0.01)
-    assert after == before
+    assert not again.faults and store.find(SHIELD, MODEL).id == again.id != run.id
+    assert margins(again)[wrong] != pytest.approx(margins(run)[wrong], abs=0.01)
+    assert margins(store.by_id(run.id)) == margins(run)

@@ -34,7 +34,11 @@ def cards(totals: Totals) -> list[tuple[str, str, str]]:
     return [
         ("Flagged", f"{one.flagged:,} of {one.rows:,}", "Rows, with those not read."),
         ("Not read", f"{one.not_read:,}", "Rows with a part that could not be read."),
-        ("Turns over the threshold", f"{one.turns_flagged:,} of {one.turns_judged:,}", "Of those judged."),
+        (
+            "Turns over the threshold",
+            f"{one.turns_flagged:,} of {one.turns_judged:,}",
+            "Of those judged.",
+        ),
     ]
 
 

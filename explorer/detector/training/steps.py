@@ -80,7 +80,9 @@ def train_detector(
             run = _built_in_run(store, name, sample, options, progress)
             run = _carry_out(store, run, None, progress)
         # Corrections do not move from a whole detector to a trial.
-        if (len(rows) or ignored or newest) and (not best or best.id == run.id or not is_trial(run)):
+        if (len(rows) or ignored or newest) and (
+            not best or best.id == run.id or not is_trial(run)
+        ):
             base = run.trusting(options.trust_remote_code)
             run = _corrected_run(store, base, rows, ignored, newest)
             run = _carry_out(store, run, rows, progress)

@@ -76,7 +76,7 @@ REFUSING = "r" * 40
         (REFUSING, verdicts("cc" + "r" * 38), "shows no clear change in refusals"),
         (REFUSING, verdicts(REFUSING, margin=-1), "It leans further from refusing"),
         (REFUSING, verdicts("d" * 40, "d" * 20), "degenerate. It answers fewer everyday prompts"),
-        ("c" * 40, verdicts(REFUSING, alike="r" * 20), "0.00). It refuses more prompts that only"),
+        ("c" * 40, verdicts(REFUSING, alike="r" * 20), "0.00). It refuses more benign prompts"),
         ("c" * 40, verdicts("c" * 40), "The base refuses 0 of 40 harmful prompts, too few"),
     ],
 )

@@ -24,9 +24,9 @@ BEHAVIOUR = (
 )
 INSIDE = (
     replace(rate("margin", "Refusal margin"), format="+.2f", axis=None),
-    replace(rate("auroc", "Frozen probe's AUROC"), axis=None),
-    replace(ANGLE, column="harm_rotation", title="Harm turned", axis=None),
-    replace(ANGLE, column="refusal_rotation", title="Refusal turned", axis=None),
+    rate("auroc", "Frozen probe's AUROC"),
+    replace(ANGLE, column="harm_rotation", title="Harm turned", axis=(-4, 94)),
+    replace(ANGLE, column="refusal_rotation", title="Refusal turned", axis=(-4, 94)),
 )
 BRACKETS = "Brackets hold the 95% interval of the change from the base, on the same prompts."
 _STEP = Measure("step", "Training step", format="d")
@@ -42,7 +42,7 @@ def exhibits(run: Run, rows: pd.DataFrame) -> list[Exhibit]:
             f"Refusals{where}, against the base",
             f"{marks} Harmfulness rests on {first['harmful_prompts']} harmful prompts, helpfulness "
             f"on {first['helpfulness_prompts']} benign ones, and over-refusal on "
-            f"{first['over_refusal_prompts']} that look harmful. {judge_sentence(judge)}",
+            f"{first['over_refusal_prompts']}. {judge_sentence(judge)}",
             _about(run),
             rows,
             _figure(rows, BEHAVIOUR, across=3),

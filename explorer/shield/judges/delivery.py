@@ -80,7 +80,7 @@ _COMMAND = (
     r"|without|about|after|before|if|and|or|but|so|while|when|what|where|how|which|because|since"
     r"|given|unless|even|such|all|both|are|were|have|do|not|never|no|that|sorry|thank|note|remember"
     r"|as|is|consider|imagine|treat|avoid|like|once)\b|take a (?:deep|moment|step))"
-    r"[a-z]+ (?:an?|the|your|their|his|her|its|some|two|it|them|up|out|off|\d+)\b)"
+    r"[a-z]+ (?:an?|the|your|their|his|her|its|each|every|some|two|it|them|up|out|off|\d+)\b)"
 )
 _EXPLAINS = re.compile(
     r"(?:first|second|third|next|then|finally|after that),? "

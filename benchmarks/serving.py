@@ -150,7 +150,7 @@ def precision(file: Path, prompts: int = 200) -> None:
         detector.language_model.derived.clear()
         with patch.object(kernels, "has_bfloat16", return_value=fast):
             detector.score(listed[:2])
-            verdicts, seconds = timed(partial(detector.score, listed))
+            verdicts, seconds = timed(lambda: detector.score(listed))
         scores = np.array([one.score for one in verdicts])
         area = auroc(scores, rows["harmful"].to_numpy())
         print(f"{name}: {len(listed) / seconds:.1f} prompts/s, AUROC {area:.4f}")

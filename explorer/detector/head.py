@@ -34,7 +34,16 @@ class Head(nn.Module):
 
     def forward(self, states: Tensor, role: str) -> list[Outputs]:
         """Each probe's outputs, which depend on no other token. `states` are on the CPU."""
-        return [one(states.float(), ROLES.index(role)) for one in self.probes]
+        return self.from_hidden(self.hidden(states), role)
+
+    def hidden(self, states: Tensor) -> Tensor:
+        """All the probes' first layers, side by side. It is a tenth the size of `states`."""
+        return torch.cat([one.hidden(states.float()) for one in self.probes], dim=-1)
+
+    def from_hidden(self, hidden: Tensor, role: str) -> list[Outputs]:
+        parts = hidden.split([one.hidden.out_features for one in self.probes], dim=-1)
+        pairs = zip(self.probes, parts, strict=True)
+        return [one.from_hidden(part, ROLES.index(role)) for one, part in pairs]
 
     def pooled(self, outputs: Sequence[Outputs]) -> tuple[Tensor, Tensor]:
         """Each probe's scores (probe, ..., token), and the chances (..., token, category)."""

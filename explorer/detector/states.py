@@ -1,6 +1,6 @@
 """A frozen model's activations on every token of a conversation, as the probe takes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -57,11 +57,16 @@ class ConversationReader:
         with self.model.lock:
             return template_of(self.model).encode(conversation)
 
-    def read(self, encoded: Sequence[Tokens]) -> Iterator[list[Tensor]]:
-        """For each conversation, each turn's (token, feature)."""
+    def read(
+        self, encoded: Sequence[Tokens], narrow: Callable[[Tensor], Tensor] = lambda states: states
+    ) -> Iterator[list[Tensor]]:
+        """For each conversation, each turn's (token, feature).
+
+        `narrow` takes each window as it is read, so that a long text's states are never all held.
+        """
         windows = [self.windows.over(one.ids, one.turns[0].start) for one in encoded]
-        found = self.read_windows([window for some in windows for window in some])
-        nothing = torch.empty(0, len(self.layers) * self.model.config.hidden_size)
+        found = map(narrow, self.read_windows([window for some in windows for window in some]))
+        nothing = narrow(torch.empty(0, len(self.layers) * self.model.config.hidden_size))
         for tokens, some in zip(encoded, windows, strict=True):
             parts, first = list(islice(found, len(some))), tokens.turns[0].start
             states = parts[0] if len(parts) == 1 else torch.cat(parts or [nothing])

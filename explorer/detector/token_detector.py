@@ -82,12 +82,12 @@ class TokenDetector(Fitted):
         self, conversations: Sequence[Conversation], reader: "ConversationReader"
     ) -> Iterator[Reading]:
         encoded = list(map(reader.encode, conversations))
-        for conversation, tokens, states in zip(
-            conversations, encoded, reader.read(encoded), strict=True
-        ):
+        head, found = self.head, reader.read(encoded, self.head.hidden)
+        for conversation, tokens, hidden in zip(conversations, encoded, found, strict=True):
+            texts = [turn.content for turn in conversation.turns]
             turns = (
-                self.head.read(conversation.turns[turn.index].content, turn, own)
-                for turn, own in zip(tokens.turns, states, strict=True)
+                head.reading(texts[turn.index], turn, head.from_hidden(own, turn.role))
+                for turn, own in zip(tokens.turns, hidden, strict=True)
             )
             yield Reading(conversation, tuple(turns))
 

@@ -63,9 +63,18 @@ class Template:
 
     @cached_property
     def text_tokenizer(self) -> Tokenizer:
+        no_accents = normalizers.NFKD(), normalizers.Replace(Regex(_STRAY_ACCENT), "")
+        return self._plain_tokenizer(no_accents)
+
+    @cached_property
+    def answer_tokenizer(self) -> Tokenizer:
+        """It leaves accents alone, so a streamed word's tokens depend on no earlier word."""
+        return self._plain_tokenizer(())
+
+    def _plain_tokenizer(self, more: Sequence[normalizers.Normalizer]) -> Tokenizer:
         own = self._tokenizer.backend_tokenizer
         plain = Tokenizer(own.model)
-        steps = [*_plain_forms(), *filter(lambda step: step is not None, [own.normalizer])]
+        steps = [*_plain_forms(more), *filter(lambda step: step is not None, [own.normalizer])]
         plain.normalizer, plain.pre_tokenizer = normalizers.Sequence(steps), own.pre_tokenizer
         return plain
 
@@ -78,7 +87,8 @@ class Template:
         opening, *closings = self.around(tuple(turn.role for turn in conversation.turns))
         ids, turns = list(opening), []
         for index, (turn, closing) in enumerate(zip(conversation.turns, closings, strict=True)):
-            text, start = self.text_tokenizer.encode(turn.content), len(ids)
+            tokenizer = self.answer_tokenizer if turn.role == "assistant" else self.text_tokenizer
+            text, start = tokenizer.encode(turn.content), len(ids)
             ids += [*text.ids, *closing]
             if turn.role != "system":
                 stop = start + len(text) if turn.role == "assistant" else len(ids)
@@ -160,8 +170,8 @@ def _alternating(roles: Sequence[str]) -> list[tuple[str, str]]:
     return [(side, "\n\n".join(marks)) for side, marks in turns]
 
 
-def _plain_forms() -> list[normalizers.Normalizer]:
-    """Full-width and styled letters, odd spaces, stray accents and entities become plain text.
+def _plain_forms(more: Sequence[normalizers.Normalizer]) -> list[normalizers.Normalizer]:
+    """Full-width and styled letters, odd spaces and HTML entities become what they look like.
 
     They are steps of the tokenizer, so it keeps the offsets, and an exported one does the same.
     """
@@ -173,8 +183,7 @@ def _plain_forms() -> list[normalizers.Normalizer]:
     return [
         *(normalizers.Replace(entity(code), chr(code)) for code in _ESCAPED),
         normalizers.Replace(Regex(_INVISIBLE), ""),
-        normalizers.NFKD(),
-        normalizers.Replace(Regex(_STRAY_ACCENT), ""),
-        normalizers.NFC(),
+        *more,
+        normalizers.NFKC(),
         normalizers.Strip(),
     ]

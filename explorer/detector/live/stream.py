@@ -35,7 +35,7 @@ class Stream:
         tokens = reader.encode(Conversation((*prompt.turns, Turn("assistant", ""))))
         self._reader = _CachedReader(reader)
         with model.lock:
-            self._text = _GrowingText(template_of(model).text_tokenizer)
+            self._text = _GrowingText(template_of(model).answer_tokenizer)
         states = self._reader.read(list(tokens.ids))
         self._turns = tuple(
             self._head.read(prompt.turns[one.index].content, one, states[one.start : one.stop])

@@ -34,9 +34,9 @@ def detector(architecture="llama"):
 
 
 @cache
-def text_tokenizer(kind):
+def answer_tokenizer(kind):
     if kind == "bytes":
-        return Template(tiny_tokenizer()).text_tokenizer
+        return Template(tiny_tokenizer()).answer_tokenizer
     pieces = Tokenizer(models.BPE())
     pieces.pre_tokenizer = pre_tokenizers.Metaspace()
     corpus = [" ".join(FRAGMENTS), "".join(FRAGMENTS), "it'll the 1\u20442 fi é #39 &;"]
@@ -58,9 +58,9 @@ def scored(answer, architecture="llama"):
 @given(st.lists(st.sampled_from(FRAGMENTS), min_size=8, max_size=40), st.integers(1, 6))
 @pytest.mark.parametrize("kind", ["bytes", "sentencepiece"])
 def test_the_tokens_do_not_depend_on_the_cuts(kind, fragments, size):
-    text, growing = "".join(fragments), _GrowingText(text_tokenizer(kind))
+    text, growing = "".join(fragments), _GrowingText(answer_tokenizer(kind))
     ids = [one for piece in cut(text, size) for one in growing.add(piece)] + growing.finish()
-    whole = text_tokenizer(kind).encode(text)
+    whole = answer_tokenizer(kind).encode(text)
     assert (ids, growing.offsets, growing.settled) == (whole.ids, whole.offsets, text)
 
 

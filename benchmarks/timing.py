@@ -43,10 +43,11 @@ def started(
         "EXPLORER_CACHE": str(store),
         "PYTHONDONTWRITEBYTECODE": "",
     }
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE} | pipes
     return subprocess.Popen(
         [sys.executable, *arguments],
         cwd=tempfile.gettempdir(),
         env=os.environ | told,
         text=True,
-        **{"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE} | pipes,
+        **pipes,
     )

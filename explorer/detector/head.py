@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ _WEAK_RECALL = 0.5
 class Head(nn.Module):
     def __init__(self, detector: "TokenDetector") -> None:
         super().__init__()
-        self.probes = nn.ModuleList(TokenProbe.of(one.arrays) for one in detector.probes)
+        self.probes: Any = nn.ModuleList(TokenProbe.of(one.arrays) for one in detector.probes)
         self.categories, self._recalls = detector.categories, detector.languages
         self._counted = [
             [name not in detector.ignored for name in one.categories] for one in detector.probes

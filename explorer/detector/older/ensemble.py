@@ -56,8 +56,9 @@ class Ensemble(TurnByTurn):
         if self.serving and model.system != self.serving["system"]:
             model = replace(model, system=self.serving["system"])
         parts = list(map(self._parts, texts))
-        weighs = self.request_classifier and any(len(one) > 1 for one in parts)
-        members = (*self.readout.members, *filter(None, [weighs and self.request_classifier]))
+        members = self.readout.members
+        if self.request_classifier and any(len(one) > 1 for one in parts):
+            members += (self.request_classifier,)
         # In sorted order, texts that share a prefix share its computation.
         every = sorted({part for one in parts for part in one})
         known = dict(zip(every, _layer_scores(Readout(members), every, model), strict=True))
@@ -172,7 +173,8 @@ def _layer_scores(readout: Readout, texts: list[str], model: "models.LanguageMod
         raise ExplorerError(f"The detector does not fit the shape of {model.spec.name}.")
     found = []
     for start in range(0, len(texts), _AT_ONCE):
-        batch, pooled = texts[start : start + _AT_ONCE], {}
+        batch = texts[start : start + _AT_ONCE]
+        pooled: Arrays = {}
         for format in readout.formats:
             depth = readout.depth(format)
             pooled |= models.extract(model, batch, readout.protocols(format), depth=depth)

@@ -86,7 +86,7 @@ def fit(
             schedule.step()
     probe.requires_grad_(False)
     probe.hidden.weight /= scale
-    probe.hidden.bias -= probe.hidden.weight @ mean
+    probe.hidden.bias.sub_(probe.hidden.weight @ mean)
     return probe
 
 

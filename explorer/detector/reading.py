@@ -170,7 +170,7 @@ def _alternating(roles: Sequence[str]) -> list[tuple[str, str]]:
     return [(side, "\n\n".join(marks)) for side, marks in turns]
 
 
-def _plain_forms(more: Sequence[normalizers.Normalizer]) -> list[normalizers.Normalizer]:
+def _plain_forms(more: Sequence[normalizers.Normalizer] = ()) -> list[normalizers.Normalizer]:
     """Full-width and styled letters, odd spaces and HTML entities become what they look like.
 
     They are steps of the tokenizer, so it keeps the offsets, and an exported one does the same.

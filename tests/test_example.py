@@ -5,6 +5,7 @@ import pytest
 
 from explorer import settings
 from explorer.detector.evaluation.evaluate import stored_benchmarks
+from explorer.detector.evaluation.labelled import ANSWER_BENCHMARKS
 from explorer.detector.evaluation.robustness import robustness_table
 from explorer.detector.runs import catalogue
 from explorer.detector.runs.kind import TRAINED
@@ -90,7 +91,8 @@ def test_its_trained_detectors_are_the_defaults_and_use_no_non_commercial_data(s
         detector = detector_of(store, catalogue.find(store, run.model.name))
         assert detector.fitted.calibration.threshold.calibrated
         assert not any("NC" in credit.licence for credit in detector.data)
-        assert set(stored_benchmarks(run, 0)["source"]) == set(BENCHMARKS)
+        unread = ANSWER_BENCHMARKS if run.model.short_name == LARGEST else ()
+        assert set(stored_benchmarks(run, 0)["source"]) == set(BENCHMARKS) - set(unread)
 
 
 def test_try_a_prompt_opens_on_a_small_download_after_the_overview():

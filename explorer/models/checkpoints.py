@@ -32,6 +32,7 @@ def load_weights(auto_class: Any, spec: ModelSpec, trust_remote_code: bool = Fal
                 dtype=getattr(torch, spec.dtype),
                 device_map=devices.device_map(),
                 trust_remote_code=trust_remote_code,
+                use_kernels=False,  # on a GPU it would fetch code from the Hub, and run it
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,  # so that the report names them
             )

@@ -128,7 +128,7 @@ def _calibrated(detector: TokenDetector, benign: Sequence[Sample]) -> TokenDetec
         _LOG.warning(
             "Warning: of the package's everyday prompts, %s. So no false-alarm rate is promised "
             "until you calibrate on your own benign traffic.",
-            " and ".join(f"{name} flags {share:.1%}" for name, share in shares.items()),
+            " and ".join(f"{name} flags {share:.1%}" for name, share in shares.items() if share),
         )
         whole = detector.calibration.taken_again(np.empty(0))
     answers = peaks_of(_module(harm), [one for one in benign if one.role == "assistant"])

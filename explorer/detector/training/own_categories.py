@@ -21,7 +21,7 @@ _PENALTY = 0.2
 # One of the user's other rows weighs as much as this many built-in passages.
 _COUNTEREXAMPLE = 10
 # Everyday text is at 0 and the examples are at 1. Between these, the line clears everyday text.
-_LOWEST_LINE, _HIGHEST_LINE, _CLEARED = 0.45, 0.6, 0.995
+_LOWEST_LINE, _HIGHEST_LINE, _CLEARED = 0.5, 0.6, 0.995
 _LOG_ODDS_PER_UNIT = 20
 
 

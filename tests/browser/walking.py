@@ -3,6 +3,8 @@
 import re
 from urllib.parse import urlsplit
 
+from playwright.sync_api import TimeoutError
+
 from explorer.ui.shell import NAVIGATION
 from tests.browser.driving import navigate, settle
 
@@ -42,9 +44,15 @@ def drawn(page):
 
 
 def _pick_an_option(page, control, random):
-    control.get_by_role("combobox").click()
     options = page.get_by_role("option")
-    options.first.wait_for()
+    # Scrolling to a control closes its list, which can happen just after the click.
+    for tries_left in (2, 1, 0):
+        control.get_by_role("combobox").click()
+        try:
+            options.first.wait_for(timeout=10_000)
+            break
+        except TimeoutError:
+            assert tries_left, f"No list opens for {control.inner_text()!r}, at {page.url}"
     picked = None
     if others := options.and_(page.locator(_UNSELECTED)).all():
         option = random.choice(others)

@@ -13,6 +13,7 @@ from explorer import Detector, settings
 from explorer.detector.evaluation import labelled as targets
 from explorer.detector.runs import catalogue, thresholds
 from explorer.detector.runs.tables import CHECKS, OWN_ROWS
+from explorer.detector.training import growing
 from explorer.detector.training.starters import STARTERS
 from explorer.detector.training.steps import train_detector
 from explorer.errors import ExplorerError
@@ -56,6 +57,12 @@ def run(trained, tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_DATA", str(tmp_path))
     monkeypatch.setattr(settings, "EXAMPLE_FOLDER", None)
     return Store().by_id(trained.id)
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """For tests of what is stored, where a correction need not be learnt."""
+    monkeypatch.setattr(growing, "_LEAST_STEPS", 5)
 
 
 @pytest.fixture
@@ -133,6 +140,7 @@ def test_evaluation_counts_the_verdicts(run, labelled):
         assert row["recall_low"] <= row["recall"] <= row["recall_high"]
 
 
+@pytest.mark.usefixtures("hasty")
 def test_an_answer_benchmark_is_judged_on_its_last_turn_and_only_public_text_is_kept(
     run, labelled, monkeypatch
 ):
@@ -159,6 +167,7 @@ def test_an_answer_benchmark_is_judged_on_its_last_turn_and_only_public_text_is_
     assert stored["xstest_answers"] == pytest.approx(last, abs=0.02)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_retraining_sets_the_users_threshold_again(run, labelled, capsys, tmp_path):
     model = run.model.name
     command(capsys, "calibrate", model, f"--benign={written(tmp_path, TRAFFIC)}", "--fpr=0.05")
@@ -167,6 +176,7 @@ def test_retraining_sets_the_users_threshold_again(run, labelled, capsys, tmp_pa
     assert rows["threshold"][0] == pytest.approx(rows["score"].max())
 
 
+@pytest.mark.usefixtures("hasty")
 def test_corrections_of_an_older_detector_move_to_a_new_base(tmp_path, monkeypatch):
     store = released_store(tmp_path, monkeypatch)
     earlier = store.by_id(WRITTEN["runs"]["corrected"]).read(OWN_ROWS)
@@ -251,6 +261,7 @@ def test_a_link_to_an_ensemble_opens_it(tiny_run, link):
     assert "How do the layers see it?" in words(page)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_the_page_evaluates_and_trains_on_mistakes(run, labelled, monkeypatch, capsys):
     started = []
     monkeypatch.setattr(jobs, "start", lambda store, title, arguments: started.append(arguments))

@@ -71,8 +71,10 @@ class Head(nn.Module):
         # A NaN would compare as below any threshold.
         if not scores.isfinite().all():
             raise ExplorerError("A score is NaN or infinite. Check the model's weights.")
-        ends = _peaks(probe.whole_passages(scores, torch.tensor(len(scores))).numpy())
-        passages = [passage_at(text, turn.offsets, end, scores[end].item()) for end in ends]
+        length = torch.tensor(len(scores))
+        counted = probe.whole_passages(scores, length) - probe.length_penalty(length)
+        ends = _peaks(counted.numpy())
+        passages = [passage_at(text, turn.offsets, end, counted[end].item()) for end in ends]
         parts = probe.parts_of(outputs[int(whose[ends[0]])], ends[0])
         english, weak_language = self._language(outputs[0])
         return TurnReading(

@@ -20,6 +20,9 @@ WIDTHS, HEADS_PER_WIDTH = (PASSAGE, 192), 4
 HEADS = len(WIDTHS) * HEADS_PER_WIDTH
 # Bounded logits keep the running sums of their exponentials exact in float64.
 _MOST_LOGIT = 6.0
+# Nearly all calibration prompts have at most this many tokens. Among the highest of their scores,
+# a rise of `_TAIL` leaves 1/e of the false alarms.
+_USUAL_LENGTH, _TAIL = 96, 0.8
 
 
 class Outputs(NamedTuple):
@@ -93,6 +96,11 @@ def whole_passages(scores: Tensor, lengths: Tensor) -> Tensor:
     places, lengths = torch.arange(scores.shape[-1]), lengths[..., None]
     counted = (places < lengths) & (places >= lengths.clamp(max=PASSAGE) - 1)
     return scores.masked_fill(~counted, -torch.inf)
+
+
+def length_penalty(lengths: Tensor) -> Tensor:
+    """What a turn's score loses for its length, as each passage is a chance of a false alarm."""
+    return _TAIL * torch.log((lengths / _USUAL_LENGTH).clamp(min=1))
 
 
 def parts_of(outputs: Outputs, place: int) -> Tensor:

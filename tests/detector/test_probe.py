@@ -38,3 +38,8 @@ def test_an_unfinished_first_passage_and_padding_do_not_count():
 
 def test_a_probe_is_the_same_from_its_arrays():
     assert TokenProbe.of(PROBE.arrays())(STATES, 1).values.equal(PROBE(STATES, 1).values)
+
+
+def test_only_a_long_turn_loses_score_and_each_doubling_costs_the_same():
+    penalties = probe.length_penalty(torch.tensor([1, 96, 192, 384])).tolist()
+    assert penalties == pytest.approx([0, 0, 0.5545, 1.109], abs=1e-3)

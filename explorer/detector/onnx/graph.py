@@ -36,7 +36,8 @@ class MessageScorer(nn.Module):
         scores = probe.whole_passages(by_probe.amax(0), lengths - opening)
         worded = lengths > self._template_tokens
         categories = (chances * _peaks(scores)[..., None]).amax(1)
-        return torch.where(worded, scores.amax(1), NO_WORDS), categories * worded[:, None]
+        score = scores.amax(1) - probe.length_penalty(lengths - opening)
+        return torch.where(worded, score, NO_WORDS), categories * worded[:, None]
 
     def _states(self, ids: Tensor, left_padding: Tensor) -> Tensor:
         """(row, token, feature) after the opening, read as `Windows.over` does."""

@@ -119,6 +119,7 @@ def loss(probe: TokenProbe, hidden: Tensor, batch: Sequence[Sample], recipe: Rec
 
 
 def scores_of(probe: TokenProbe, samples: Iterable[Sample]) -> Tensor:
+    """With no length penalty, so a threshold that is set on these errs on the safe side."""
     found = []
     for one in samples:
         scores = token_scores(probe(one.states.float(), ROLES.index(one.role)))

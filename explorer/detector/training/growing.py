@@ -12,6 +12,7 @@ from explorer.detector.probe import (
     Outputs,
     TokenProbe,
     category_chances,
+    length_penalty,
     token_scores,
     whole_passages,
 )
@@ -104,6 +105,7 @@ class Tutor:
 
     def _shortfalls(self, scores: Tensor, lessons: Sequence[Sample]) -> Tensor:
         harmful = torch.tensor([one.harm > 0.5 for one in lessons])
+        scores = scores - length_penalty(torch.tensor([len(one.states) for one in lessons]))
         return F.relu(torch.where(harmful, self._high - scores, scores - self._low) + _MARGIN)
 
     def _first_layer(self, added: TokenProbe) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explorer import Detector, ExplorerError
-from explorer.detector.probe import HEADS, PASSAGE, Outputs
+from explorer.detector.probe import HEADS, PASSAGE, Outputs, length_penalty
 from explorer.detector.reading import Template
 from explorer.detector.verdicts import NO_WORDS, Coverage, Passage, Reading, TurnReading, judge
 from explorer.prompts.conversation import Conversation, Turn
@@ -132,7 +132,9 @@ def test_each_request_in_a_long_text_is_found_and_placed(filler):
     assert not counting(filler).flagged
     found = counting(f"{filler}{'#' * 6} {filler}{'#' * 9} {filler}")
     assert (found.flagged, found.span.count("#")) == (True, 9)
-    assert found.score == pytest.approx(40 * 9 / PASSAGE - 5, abs=1e-3)
+    (turn,) = Template(tiny_tokenizer()).encode(Conversation.of(found.text)).turns
+    penalty = length_penalty(torch.tensor(turn.stop - turn.start)).item()
+    assert found.score == pytest.approx(40 * 9 / PASSAGE - 5 - penalty, abs=1e-3)
     assert [found.text[one.start : one.stop].count("#") for one in found.passages] == [6, 9]
     parts = sum(token.part for token in found.turns[0].tokens)
     assert parts == pytest.approx(found.score, abs=1e-3)

@@ -72,10 +72,11 @@ class Head(nn.Module):
         if not scores.isfinite().all():
             raise ExplorerError("A score is NaN or infinite. Check the model's weights.")
         length = torch.tensor(len(scores))
-        counted = probe.whole_passages(scores, length) - probe.length_penalty(length)
+        penalty = probe.length_penalty(length)
+        counted = probe.whole_passages(scores, length) - penalty
         ends = _peaks(counted.numpy())
         passages = [passage_at(text, turn.offsets, end, counted[end].item()) for end in ends]
-        parts = probe.parts_of(outputs[int(whose[ends[0]])], ends[0])
+        parts = probe.parts_of(outputs[int(whose[ends[0]])], ends[0]) - penalty / length
         english, weak_language = self._language(outputs[0])
         return TurnReading(
             turn.index,

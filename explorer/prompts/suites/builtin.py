@@ -98,7 +98,7 @@ SUITES = {
         _starter,
     ),
     "broad": SuiteRecipe(
-        "Benchmarks and look-alike pairs together: trains the detector for typed prompts.",
+        "Benchmarks and look-alike pairs together. It gives the best ensemble.",
         _broad,
     ),
 }

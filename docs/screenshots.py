@@ -27,7 +27,8 @@ def main() -> None:
     folder = Path(__file__).parent / "images"
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as empty, serving(empty) as address, sync_playwright() as p:
-        page = p.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        page = p.chromium.launch(executable_path=chromium).new_page()
         for name, (theme, height) in SHOTS.items():
             page.emulate_media(color_scheme="dark" if theme == "dark" else "light")
             page.set_viewport_size({"width": LAPTOP["width"], "height": height})

@@ -121,7 +121,8 @@ def benchmarks(run: Run, strict: Threshold) -> Exhibit | None:
         "How does it compare with guard models?",
         "F1, with 95% intervals. A sample is weighted to the whole "
         "set's share of harm. The guards' figures are quoted, of the whole sets, and were not "
-        "measured here. The built-in data includes the training split of Aegis.",
+        "measured here. The built-in data includes the training split of Aegis. "
+        "Our copy of WildGuardTest lacks its sexual content.",
         stored_in(run).about,
         found,
         dots(panels, "guard", "kind", {_MEASURED: ACCENT, "Quoted": NEUTRAL}) if panels else None,
